@@ -119,7 +119,8 @@ mod tests {
 
     use super::*;
 
-    const COUNTS: Counts = Counts { read: 1_000_000, written: 10, late: 2, bad: 1, ahead: 0 };
+    const COUNTS: Counts =
+        Counts { read: 1_000_000, written: 10, late: 2, bad: 1, ahead: 0, filtered: 0 };
 
     #[test]
     fn the_summary_has_plain_digits() {

@@ -1,6 +1,6 @@
 //! `tailrace validate`.
 
-use tailrace_connectors::{check_source, check_target};
+use tailrace_connectors::{check_replay, check_source, check_target};
 use tailrace_model::plan::{Logic, Plan};
 
 use crate::args::SpecArgs;
@@ -19,6 +19,9 @@ pub fn validate(spec: &SpecArgs, connect: bool) -> Result<(), Failure> {
 /// Tries every source and sink, so that one call reports all that is missing.
 fn reach(plan: &Plan) -> Result<(), Failure> {
     let sources = plan.computations.values().filter_map(|computation| match &computation.logic {
+        Logic::Reader { source, .. } if computation.replay => {
+            Some((&computation.name, check_replay(source)))
+        }
         Logic::Reader { source, .. } => {
             Some((&computation.name, check_source(source, &computation.input_schema)))
         }

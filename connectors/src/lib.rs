@@ -5,6 +5,7 @@ pub mod format;
 mod generator;
 mod kafka;
 mod policy;
+mod replay;
 mod resource_manager;
 mod secret;
 pub mod sink;
@@ -17,6 +18,7 @@ use tailrace_model::plan::{self, Target};
 use tailrace_model::schema::Schema;
 
 pub use crate::policy::{Allowed, CommandPattern, NamePattern, Policy};
+pub use crate::replay::{check_replay, replay};
 pub use crate::resource_manager::{Released, ResourceManager};
 use crate::sink::{SinkContext, Writer};
 use crate::source::{Source, SourceContext};

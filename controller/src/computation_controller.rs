@@ -95,8 +95,20 @@ impl ComputationController {
         map
     }
 
+    /// How many jobs a source should have. `cap` is the cluster's.
+    pub fn concurrency(&self, map: &PartitionMap, cores: u32, cap: usize) -> usize {
+        let desired = self.desired_concurrency().unwrap_or(cores) as usize;
+        map.partitions.len().min(desired.min(cap).max(1))
+    }
+
     /// The jobs that should run. Those of `running` stay as they are wherever they can.
-    pub fn groups(&self, map: &PartitionMap, running: Vec<Group>, cores: u32) -> Vec<Group> {
+    pub fn groups(
+        &self,
+        map: &PartitionMap,
+        running: Vec<Group>,
+        cores: u32,
+        cap: usize,
+    ) -> Vec<Group> {
         let ids = map.partitions.iter().map(|partition| partition.id);
         let Role::Source { finite, desired_concurrency } = self.role else {
             return ids.map(|id| vec![id]).collect();
@@ -105,9 +117,9 @@ impl ComputationController {
             let more_may_come = map.undiscovered || !finite;
             return if more_may_come { vec![Group::new()] } else { Vec::new() };
         }
-        let wanted = map.partitions.len().min(desired_concurrency.unwrap_or(cores).max(1) as usize);
+        let wanted = self.concurrency(map, cores, cap);
         // With no stated concurrency, a change in the number of cores is no reason to move.
-        let is_binding = desired_concurrency.is_some();
+        let is_binding = desired_concurrency.is_some() || running.len() > cap;
         let (kept, mut groups) = (running.len(), running);
         groups.resize(groups.len().max(wanted), Group::new());
         let placed: BTreeSet<u64> = groups.iter().flatten().copied().collect();
@@ -119,7 +131,7 @@ impl ComputationController {
         }
         groups.retain(|group| !group.is_empty());
         if is_binding && groups.len() != wanted {
-            return self.groups(map, Vec::new(), cores);
+            return self.groups(map, Vec::new(), cores, cap);
         }
         groups
     }

@@ -47,6 +47,7 @@ settings! {
     cut_timeout: Duration = "30s", duration_from(1);
     high_water: f64 = "75%", share;
     low_water: f64 = "50%", share;
+    max_source_concurrency: usize = "256", jobs;
     move_history: usize = "1000", count;
     move_timeout: Duration = "2m", duration_from(1);
     moves_per_scan: usize = "50", count;
@@ -82,6 +83,12 @@ fn count(text: &str) -> Result<usize, String> {
     const MOST: usize = 10_000;
     let count = text.parse().ok().filter(|count| *count <= MOST);
     count.ok_or_else(|| format!("give a whole number from 0 to {MOST}"))
+}
+
+fn jobs(text: &str) -> Result<usize, String> {
+    const MOST: usize = 1024;
+    let jobs = text.parse().ok().filter(|jobs| (1..=MOST).contains(jobs));
+    jobs.ok_or_else(|| format!("give a whole number from 1 to {MOST}"))
 }
 
 fn bytes_a_second(text: &str) -> Result<u64, String> {

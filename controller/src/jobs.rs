@@ -2,9 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use tailrace_proto::{Counts, HeartbeatRequest, Job, JobState, JobStatus};
+use tailrace_proto::{Counts, HeartbeatRequest, Job, JobState, JobStatus, LastError};
 
 use crate::computation_controller::Group;
+use crate::pipeline::attributed;
 
 #[derive(Debug, Clone)]
 pub struct TrackedJob {
@@ -66,6 +67,8 @@ pub struct Jobs {
     pub last: Vec<TrackedJob>,
     /// The worker that each partition was last on.
     pub history: BTreeMap<u64, String>,
+    /// Of any job, replaced ones too.
+    pub last_error: Option<LastError>,
 }
 
 impl Jobs {
@@ -143,6 +146,11 @@ impl Jobs {
         let mut observed = Vec::new();
         for (id, tracked) in self.current.iter_mut().chain(&mut self.ending) {
             if let Some(&status) = reported.get(id).filter(|_| tracked.is_on(request)) {
+                let latest = self.last_error.as_ref().map(|error| error.time);
+                if let Some(error) = status.last_error.as_ref().filter(|e| Some(e.time) > latest) {
+                    let reason = attributed(&tracked.job.computation, &error.reason);
+                    self.last_error = Some(LastError { reason, ..error.clone() });
+                }
                 tracked.status = Some(status.clone());
                 observed.push(&*tracked);
             }
@@ -162,5 +170,6 @@ fn sum(a: Counts, b: Counts) -> Counts {
         late: a.late.saturating_add(b.late),
         bad: a.bad.saturating_add(b.bad),
         ahead: a.ahead.saturating_add(b.ahead),
+        filtered: a.filtered.saturating_add(b.filtered),
     }
 }

@@ -4,6 +4,7 @@
 //! and one effect at a time comes out. A `session` carries the effects out for one term,
 //! `controller` wins the terms, and `service` answers calls.
 
+mod advice;
 mod alignment;
 mod apply;
 mod balancer;

@@ -108,7 +108,7 @@ pub fn aim(name: &str, record: &mut PipelineRecord, target: TargetState) -> Resu
             let by_user = || PauseRecord {
                 reason: "paused by a user; `resume` sets it working".to_owned(),
                 reason_code: "paused_by_user".to_owned(),
-                drains: false,
+                ..PauseRecord::default()
             };
             record.pause.get_or_insert_with(by_user).drains = false;
         }

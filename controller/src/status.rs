@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 
 use tailrace_model::time::{BEGINNING, END, Micros};
 use tailrace_proto::{
-    HELD_BACK, JobReport, JobState, JobStatus, PipelineState, PipelineStatus, StandbyReport,
-    StreamStatus, THROTTLED,
+    AWAITING_SOURCE, HELD_BACK, JobReport, JobState, JobStatus, PauseRecord, PipelineState,
+    PipelineStatus, StandbyReport, StreamStatus, THROTTLED,
 };
 
 use crate::jobs::TrackedJob;
@@ -15,10 +15,13 @@ use crate::standbys::TrackedStandby;
 /// Without its streams. `outage` is the cluster's own.
 pub fn of(pipeline: &Pipeline, outage: Option<&Reason>) -> PipelineStatus {
     let (record, state) = (&pipeline.record, pipeline.state());
-    let jobs: Vec<_> = (pipeline.computations.iter())
+    let mut jobs: Vec<_> = (pipeline.computations.iter())
         .flat_map(|computation| shown(pipeline).filter(|t| t.job.computation == computation.name))
-        .map(|tracked| report(tracked, pipeline.jobs.is_empty()))
+        .map(|tracked| report(tracked, pipeline))
         .collect();
+    if jobs.is_empty() {
+        jobs.extend(record.pause.as_ref().and_then(remembered));
+    }
     let pause = record.pause.as_ref().map(|pause| Reason::new(&pause.reason_code, &pause.reason));
     let reason = pipeline.failure.clone().or(pause).or_else(|| wait(state, &jobs, outage));
     let lags = shown(pipeline).filter_map(|tracked| tracked.status.as_ref()?.lag);
@@ -52,6 +55,8 @@ pub fn of(pipeline: &Pipeline, outage: Option<&Reason>) -> PipelineStatus {
         shadow: None,
         ready: false,
         warnings: abandoned.map(|(_, why)| why.clone()).into_iter().collect(),
+        last_error: pipeline.jobs.last_error.clone(),
+        advice: Vec::new(),
     }
 }
 
@@ -111,7 +116,7 @@ fn slowed_on_purpose(jobs: &[JobReport]) -> BTreeSet<&str> {
 }
 
 fn is_slowed(status: &JobStatus, slowed: &BTreeSet<&str>) -> bool {
-    [THROTTLED, HELD_BACK].contains(&status.reason_code.as_str())
+    [THROTTLED, HELD_BACK, AWAITING_SOURCE].contains(&status.reason_code.as_str())
         || slowed.contains(status.waiting_for.as_str())
 }
 
@@ -137,22 +142,55 @@ fn watermark(
     holding.or(furthest).unwrap_or(if marks.is_empty() { BEGINNING } else { END })
 }
 
-fn report(tracked: &TrackedJob, has_ended: bool) -> JobReport {
-    let mut status = tracked.status.clone().unwrap_or_else(|| JobStatus {
-        id: tracked.job.id,
-        event_watermark: BEGINNING,
-        system_watermark: BEGINNING,
-        ..JobStatus::default()
-    });
+fn unreported(id: u64) -> JobStatus {
+    JobStatus { id, event_watermark: BEGINNING, system_watermark: BEGINNING, ..Default::default() }
+}
+
+/// The job that paused a pipeline under an earlier leader, as far as the store knows it.
+fn remembered(pause: &PauseRecord) -> Option<JobReport> {
+    let PauseRecord { reason, reason_code, computation, cancelled, .. } = pause;
+    let status = JobStatus {
+        state: if *cancelled { JobState::Cancelled } else { JobState::Paused }.into(),
+        reason: reason.strip_prefix(&attributed(computation, ""))?.to_owned(),
+        reason_code: reason_code.clone(),
+        needs_person: true,
+        ..unreported(0)
+    };
+    Some(JobReport { computation: computation.clone(), status: Some(status), ..Default::default() })
+}
+
+/// The state of a job whose pipeline has come to rest, through no fault of its own.
+fn at_rest(pipeline: &Pipeline) -> (JobState, Reason) {
+    match pipeline.record.pause.as_ref().filter(|_| pipeline.record.deleted_at.is_none()) {
+        Some(PauseRecord { reason, reason_code, computation, .. }) if computation.is_empty() => {
+            (JobState::Paused, Reason::new(reason_code, reason))
+        }
+        Some(PauseRecord { computation, .. }) => {
+            let reason = format!("a job of `{computation}` needs a person");
+            (JobState::Paused, Reason::new("pipeline_paused", reason))
+        }
+        None => {
+            (JobState::Stopped, Reason::new("pipeline_ended", "its pipeline is no longer running"))
+        }
+    }
+}
+
+fn report(tracked: &TrackedJob, pipeline: &Pipeline) -> JobReport {
+    let has_ended = pipeline.jobs.is_empty();
+    let mut status = tracked.status.clone().unwrap_or_else(|| unreported(tracked.job.id));
+    let awaited = pipeline.awaited_by(&tracked.job.computation);
     // A connector's own record is of no use to a client, and may be large.
     status.discovery = None;
     status.places.clear();
     let verdict = if has_ended {
-        let ended = Reason::new("pipeline_ended", "its pipeline is no longer running");
-        (!tracked.needs_person()).then_some((JobState::Stopped, ended))
+        (!tracked.needs_person()).then(|| at_rest(pipeline))
     } else if tracked.revoked {
         let revoked = Reason::new("lease_revoked", "waiting for another worker to take it");
         Some((JobState::NeedSchedule, revoked))
+    } else if let Some(awaited) = awaited.filter(|_| status.state() == JobState::Running) {
+        let end = if awaited.is_endless() { "catch up" } else { "complete" };
+        let reason = format!("waiting for `{}` to {end}, as its `after` says", awaited.name);
+        Some((JobState::Running, Reason::new(AWAITING_SOURCE, reason)))
     } else {
         tracked.status.is_none().then(|| (JobState::NeedSchedule, starting()))
     };

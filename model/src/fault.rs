@@ -18,6 +18,8 @@ pub enum FaultKind {
     Fenced,
     /// Trying again cannot help: pause, keeping progress.
     NeedsPerson,
+    /// A sink's table or database is gone: cancel the job, keeping progress, until a `resume`.
+    TargetGone,
 }
 
 impl Fault {
@@ -31,5 +33,9 @@ impl Fault {
 
     pub fn needs_person(code: &'static str, message: impl Into<String>) -> Self {
         Self { kind: FaultKind::NeedsPerson, code, message: message.into() }
+    }
+
+    pub fn target_gone(code: &'static str, message: impl Into<String>) -> Self {
+        Self { kind: FaultKind::TargetGone, code, message: message.into() }
     }
 }

@@ -15,6 +15,8 @@ pub const WHOLE_SHARE: u32 = 1_000_000;
 pub const THROTTLED: &str = "throttled";
 /// The `reason_code` of a healthy job that waits for a slower source partition.
 pub const HELD_BACK: &str = "held_back";
+/// The `reason_code` of a healthy job whose `after` is not met yet.
+pub const AWAITING_SOURCE: &str = "awaiting_source";
 
 impl Protocol {
     /// Raise `version` with each change, and `oldest` when an older process would misread it.

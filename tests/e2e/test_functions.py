@@ -272,7 +272,7 @@ def test_a_swift_function_gets_all_that_came_during_its_last_call(tailrace, func
 
 
 class TestSwiftReplay:
-    """One sink has written ten messages and another has not, when the worker is killed."""
+    """One sink has written ten messages and another only the first, when the worker is killed."""
 
     @pytest.fixture
     def spec(self, tailrace, functions):
@@ -293,12 +293,14 @@ class TestSwiftReplay:
 
     @pytest.fixture(autouse=True)
     def _crash(self, tailrace, functions, out, spec):
-        functions.append(messages(range(10)))
+        functions.append(messages([0]))
         (tailrace.folder / "broken 3").touch()
         run = tailrace.start(spec())
+        run.until(lambda: out("behind").count() == 1, "the batch that does not wait")
+        functions.append(messages(range(1, 10)))
         run.until(lambda: out("out").count() == 9 and out("bad").count() == 1, "one sink's rows")
         assert run.kill()
-        assert out("behind").count() == 0
+        assert out("behind").count() == 1
         (tailrace.folder / "broken 3").unlink()
 
     def test_it_keeps_the_parameters_and_failures_of_the_first_time(

@@ -20,6 +20,7 @@ mod messages;
 pub mod operator;
 pub mod protocol;
 mod query;
+mod sample;
 mod shell;
 mod step;
 mod swift;

@@ -14,6 +14,8 @@ pub struct Step {
     pub now: Micros,
     /// A clock that never jumps, for deadlines.
     pub tick: Micros,
+    /// How long the job had nothing to do before this turn.
+    pub slept: Micros,
     /// Present if the job is throttled.
     pub allowance: Option<Allowance>,
     /// Present if it is an aligned source's.
@@ -46,6 +48,7 @@ impl Step {
         Self {
             now,
             tick,
+            slept: 0,
             allowance: None,
             drift: None,
             wake: END,

@@ -5,6 +5,7 @@ mod args;
 mod balance;
 mod cluster;
 mod connection;
+mod diagnosis;
 mod inspect;
 mod lifecycle;
 mod offsets;

@@ -7,6 +7,7 @@ use tailrace_proto::{
 };
 
 use super::connection::{Connection, call};
+use super::diagnosis;
 use super::table::table;
 use crate::exit::Failure;
 use crate::progress::{counts, state_name, watermark};
@@ -50,8 +51,8 @@ fn job_state_name(state: JobState) -> String {
 }
 
 fn counts_json(counts: Option<Counts>) -> Value {
-    let Counts { read, written, late, bad, ahead } = counts.unwrap_or_default();
-    json!({"read": read, "written": written, "late": late, "bad": bad, "ahead": ahead})
+    let Counts { read, written, late, bad, ahead, filtered } = counts.unwrap_or_default();
+    json!({"read": read, "written": written, "late": late, "bad": bad, "ahead": ahead, "filtered": filtered})
 }
 
 fn time(mark: Micros) -> Option<String> {
@@ -72,6 +73,7 @@ fn summary(status: &PipelineStatus) -> Value {
         "expires_at": status.expires_at.and_then(time),
         "counts": counts_json(status.counts),
         "lag": status.lag,
+        "last_error": diagnosis::error_json(status.last_error.as_ref()),
         "event_watermark": time(status.event_watermark),
     })
 }
@@ -84,7 +86,7 @@ fn hot_key(HotKey { key, share }: &HotKey) -> Value {
 pub fn json(status: &PipelineStatus) -> Value {
     let jobs = status.jobs.iter().map(|job| {
         let reported = job.status.clone().unwrap_or_default();
-        json!({
+        let mut json = json!({
             "id": reported.id,
             "computation": job.computation,
             "worker": job.worker,
@@ -102,7 +104,9 @@ pub fn json(status: &PipelineStatus) -> Value {
             "system_watermark": time(reported.system_watermark),
             "warnings": reported.warnings,
             "hot_keys": reported.hot_keys.iter().map(hot_key).collect::<Value>(),
-        })
+        });
+        diagnosis::add_json(&mut json, &reported);
+        json
     });
     let streams = status.streams.iter().map(|stream| {
         json!({
@@ -116,6 +120,7 @@ pub fn json(status: &PipelineStatus) -> Value {
     let standby = |StandbyReport { computation, worker, warm, reason }: &StandbyReport| json!({"computation": computation, "worker": worker, "warm": warm, "reason": reason});
     json["standbys"] = status.standbys.iter().map(standby).collect();
     (json["rescaling"], json["warnings"]) = (json!(status.rescaling), json!(status.warnings));
+    json["advice"] = diagnosis::advice_json(status);
     json["shadow"] = status.shadow.as_deref().map_or(Value::Null, |shadow| {
         let mut json = self::json(shadow);
         json["ready"] = shadow.ready.into();
@@ -162,6 +167,7 @@ fn text(status: &PipelineStatus) -> String {
         })
     });
     let notes = rescaling.chain(hot).chain(status.warnings.iter().cloned());
+    let notes = notes.chain(diagnosis::notes(status));
     let notes: String = notes.map(|note| format!("\n{note}")).collect();
     let shadow = status.shadow.as_deref().map_or_else(String::new, |shadow| {
         format!(
@@ -171,12 +177,14 @@ fn text(status: &PipelineStatus) -> String {
         )
     });
     format!(
-        "{}\n{}\nversion {}{}{notes}\n\n{}\n{}{shadow}",
+        "{}\n{}, filtered {}\nversion {}{}{notes}\n\n{}\n{}{}{shadow}",
         headline(status),
         counts(status.counts.unwrap_or_default()),
+        status.counts.unwrap_or_default().filtered,
         status.version,
         if status.change_pending { ", once it has drained" } else { "" },
         table(["COMPUTATION", "WORKER", "PARTITIONS", "STATE", "LAG", "WATERMARK", "REASON"], jobs),
         table(["STREAM", "EVENT WATERMARK", "SYSTEM WATERMARK"], streams),
+        diagnosis::text(status),
     )
 }

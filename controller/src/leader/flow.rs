@@ -33,7 +33,11 @@ impl Flow {
             let jobs = jobs(&|tuning| tuning.claims(name));
             entry.or_insert_with(|| Throttler::new(capacity, now)).configure(capacity, &jobs, now);
         }
-        self.alignment.configure(&jobs(&|tuning| tuning.max_drift.is_some()), now);
+        // A source that waits for another must not hold that one back.
+        let held =
+            pipeline.jobs.iter().filter(|t| pipeline.awaited_by(&t.job.computation).is_some());
+        let held: BTreeSet<u64> = held.map(|tracked| tracked.job.id).collect();
+        self.alignment.configure(&(&jobs(&|tuning| tuning.max_drift.is_some()) - &held), now);
     }
 
     /// `report` is of this pipeline's jobs alone.

@@ -6,7 +6,7 @@ use tailrace_proto::{Balance, Config, PipelineState, PipelineStatus, WorkerRepor
 
 use super::Leader;
 use crate::pipeline::{Pipeline, Reason};
-use crate::{Error, config, record, status};
+use crate::{Error, advice, config, record, status};
 
 impl Leader {
     pub fn status(&self, name: &str) -> Result<PipelineStatus, Error> {
@@ -31,7 +31,8 @@ impl Leader {
         status
             .warnings
             .extend(pipeline.standby_warnings().into_iter().filter(|_| !self.standalone));
-        PipelineStatus { streams: status::streams(pipeline), ..status }
+        let advice = advice::of(pipeline, &self.settings);
+        PipelineStatus { streams: status::streams(pipeline), advice, ..status }
     }
 
     fn summary(&self, pipeline: &Pipeline) -> PipelineStatus {

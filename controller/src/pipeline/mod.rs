@@ -12,6 +12,7 @@
 //! A pause for a fault is a drain too, so that everything before a bad record is written. But it
 //! may be given up, since a paused job takes nothing more from those upstream of it.
 
+mod after;
 mod cut;
 mod placement;
 mod rescale;
@@ -108,6 +109,8 @@ pub struct Pipeline {
     staged: Option<PipelineRecord>,
     /// The sources whose concurrency has changed since their jobs were made.
     regroup: BTreeSet<String>,
+    /// The cluster's `max_source_concurrency`, or 0 until it has first run.
+    cap: usize,
     /// It is halting, and its partitions have been fenced.
     fenced: bool,
     last_progress: Option<(u64, Instant)>,
@@ -135,6 +138,7 @@ impl Pipeline {
             expired: false,
             staged: None,
             regroup: BTreeSet::new(),
+            cap: 0,
             fenced: false,
             last_progress: None,
             retry_at: None,
@@ -276,6 +280,7 @@ impl Pipeline {
         settings: &Settings,
         now: Instant,
     ) -> Option<Write> {
+        self.follow_cap(settings.max_source_concurrency, manager.cores());
         self.check_cut(settings, now);
         if self.record.deleted_at.is_some() || self.has_to_halt(now) {
             return self.halt();
@@ -307,6 +312,12 @@ impl Pipeline {
             return Some(Write::Grant(grant));
         }
         self.regroup.clear();
+        if !is_draining
+            && self.cut.is_none()
+            && let Some(record) = self.with_release()
+        {
+            return Some(Write::Record(record));
+        }
         self.reconcile_standbys(manager);
         if let Some(write) = self.step_rescale(manager, settings, now).or_else(|| self.removal()) {
             return Some(write);
@@ -354,6 +365,8 @@ impl Pipeline {
             reason: attributed(&paused.job.computation, &status.reason),
             reason_code: status.reason_code.clone(),
             drains: true,
+            computation: paused.job.computation.clone(),
+            cancelled: status.state() == JobState::Cancelled,
         })
     }
 
@@ -436,7 +449,9 @@ impl Pipeline {
     /// Absent while it has no job to run.
     pub fn layout(&self) -> Option<PipelineLayout> {
         let jobs = self.jobs.iter().filter(|tracked| !tracked.revoked);
-        let jobs: Vec<_> = jobs.map(|tracked| tracked.job.clone()).collect();
+        let order =
+            |job: &Job| Job { held: self.awaited_by(&job.computation).is_some(), ..job.clone() };
+        let jobs: Vec<_> = jobs.map(|tracked| order(&tracked.job)).collect();
         let standbys: Vec<_> = self.standbys.iter().map(|s| s.standby.clone()).collect();
         let is_empty = jobs.is_empty() && standbys.is_empty();
         (!is_empty).then(|| PipelineLayout { jobs, standbys, ..self.description() })

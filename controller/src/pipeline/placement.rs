@@ -13,6 +13,20 @@ use crate::record;
 use crate::standbys::TrackedStandby;
 
 impl Pipeline {
+    /// Takes up the cluster's `max_source_concurrency`, and regroups the sources that it affects.
+    pub(super) fn follow_cap(&mut self, cap: usize, cores: u32) {
+        let before = std::mem::replace(&mut self.cap, cap);
+        if before == cap || before == 0 {
+            return;
+        }
+        for (source, map) in self.computations.iter().zip(&self.record.partition_maps) {
+            let jobs = |cap| source.concurrency(map, cores, cap);
+            if source.is_source() && jobs(before) != jobs(cap) {
+                self.regroup.insert(source.name.clone());
+            }
+        }
+    }
+
     /// What separates the jobs that run from those that should. `None` while there is no worker,
     /// or while one that may hold their state has yet to find a new leader.
     pub(super) fn reconcile(&self, manager: &mut JobManager, is_draining: bool) -> Option<Grant> {
@@ -25,7 +39,7 @@ impl Pipeline {
             let stays = !self.regroup.contains(&computation.name);
             let running = jobs().filter(|_| stays).map(TrackedJob::group).collect();
             let mut wanted: BTreeSet<Group> =
-                computation.groups(map, running, manager.cores()).into_iter().collect();
+                computation.groups(map, running, manager.cores(), self.cap).into_iter().collect();
             let mut lacks_discoverer = computation.is_source();
             let mut kept = Vec::new();
             for tracked in jobs() {

@@ -4,6 +4,7 @@ mod cluster;
 mod decisions;
 mod etcd;
 mod lifecycle;
+mod loading;
 mod scene;
 mod session;
 mod shadows;

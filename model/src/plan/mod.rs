@@ -56,6 +56,10 @@ pub struct Computation {
     pub output_schema: Schema,
     pub on_error: Option<OnError>,
     pub tuning: ComputationTuning,
+    /// For a reader: the reader that must have completed or caught up first.
+    pub after: Option<String>,
+    /// For a reader: its source holds bad records, and has the format of what they hold.
+    pub replay: bool,
 }
 
 #[derive(Debug, Clone)]

@@ -34,7 +34,7 @@ pub struct Throttler {
 pub struct ComputationSettings {
     /// The key ranges of a transform, or `auto` to follow the load. 4 by default.
     pub partitions: Option<Partitions>,
-    /// The jobs of a source. One a core by default.
+    /// The jobs of a source. One a core by default, and never more than it has partitions.
     pub desired_concurrency: Option<u32>,
     /// Warm copies of each job on other workers, ready to take over. None by default.
     pub standbys: Option<u32>,
@@ -99,7 +99,7 @@ pub struct SinkSettings {
     pub throttler: Option<String>,
     pub max_batch_rows: Option<u64>,
     pub max_batch_size: Option<Size>,
-    /// How long a batch may wait for more rows.
+    /// The longest that a batch waits for more rows, and the time between the batches of a trickle.
     pub max_batch_interval: Option<Duration>,
     pub max_message_size: Option<Size>,
     /// A Kafka sink's codec. lz4 by default.

@@ -47,6 +47,10 @@ pub struct Computation {
     /// The name that this had before, so that it keeps its state. It may stay in the spec.
     pub renamed_from: Option<Name>,
     pub source: Option<Source>,
+    /// Another source. This one reads nothing until that has completed or caught up.
+    pub after: Option<Name>,
+    /// The source holds bad records, as a sink wrote them in JSON. Each one's `raw` is read.
+    pub replay: Option<bool>,
     pub input: Option<Name>,
     /// Streams with the same columns, unless a function reads them.
     pub inputs: Option<Vec<Name>>,

@@ -12,6 +12,7 @@ use super::transformation::{Transformation, Turn};
 use crate::distributor::{Delivery, Watermarks};
 use crate::messages::{gather, internal, take_rows};
 use crate::operator::{self, Delta, Operator, Results, Rows};
+use crate::sample::Filtered;
 use crate::swift::{Projected, Projection, bad_records, without};
 
 /// One turn's work is bounded, so that commits and acknowledgements are not kept waiting.
@@ -59,7 +60,9 @@ impl Aggregation {
         let Delivery { origin, messages, .. } = delivery;
         let Projected { rows, lineage, bad } = self.arguments.apply(&messages.rows)?;
         let good = without(&messages.positions, &bad);
+        let filtered = Filtered::of(&self.name, messages, lineage.clone(), &bad);
         made.set_aside(origin, &good, &bad_records(messages, None, bad), report, step.now)?;
+        filtered.iter().for_each(|rows| report.on_filtered(origin, rows, u64::MAX, step.now));
 
         let passed = messages.derive(rows, lineage.as_deref());
         let rows = Rows {

@@ -82,8 +82,12 @@ impl Intake {
         self.bytes >= MAX_BYTES && !self.is_blocked
     }
 
-    pub fn records(&self) -> u64 {
-        self.order.iter().map(|&partition| self.queues[partition].records as u64).sum()
+    pub fn is_empty(&self) -> bool {
+        self.order.is_empty()
+    }
+
+    pub fn records(&self, partition: usize) -> u64 {
+        self.queues[partition].records as u64
     }
 
     /// Returns the event if the job should have it at once.
@@ -233,7 +237,10 @@ impl Job {
     /// The rows that it knows to be ahead of it.
     pub fn lag(&self) -> u64 {
         match &self.input {
-            Input::Source(input) => input.lag().unwrap_or(0).saturating_add(self.intake.records()),
+            Input::Source(_) => {
+                let waiting = || self.intake.order.iter().map(|&p| self.intake.records(p)).sum();
+                self.source_lag().unwrap_or_else(waiting)
+            }
             Input::Transform(input) => input.inbox.rows() as u64,
         }
     }

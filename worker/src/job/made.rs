@@ -38,6 +38,7 @@ impl Made {
         report: &mut Report,
         now: Micros,
     ) -> Result<(), Fault> {
+        report.sample_bad(self.policy.owner(), origin, bad, now);
         self.policy.admit(origin, good, bad).map_err(|halt| halt.fault)?;
         if let Some(stream) = self.policy.stream().filter(|_| !bad.is_empty()).map(str::to_owned) {
             report.counts.bad += bad.len() as u64;

@@ -6,6 +6,9 @@
 //! Either way the origin keeps them until every consumer and sink has acknowledged them.
 
 mod aggregation;
+mod batching;
+mod diagnosis;
+mod ends;
 mod function;
 mod hot_keys;
 mod intake;
@@ -13,6 +16,7 @@ mod made;
 mod origin;
 mod outputs;
 mod partition;
+mod pulse;
 mod recovery;
 mod report;
 mod rest;
@@ -25,6 +29,8 @@ mod stage;
 mod status;
 mod steering;
 mod stretch;
+#[cfg(test)]
+mod tests;
 mod transform;
 mod transformation;
 
@@ -40,13 +46,16 @@ use tailrace_connectors::source::SourceEvent;
 use tailrace_model::fault::{Fault, FaultKind};
 use tailrace_model::plan::{Companion, Plan};
 use tailrace_model::time::Micros;
-use tailrace_proto::Bounds;
+use tailrace_proto::{BatchEnd, Bounds};
 
+use self::batching::Pace;
+use self::ends::Ends;
 use self::intake::Intake;
 use self::partition::Partition;
+use self::pulse::Pulse;
 use self::report::Report;
 use self::settling::Settling;
-use self::sink::{Pace, SinkDriver};
+use self::sink::SinkDriver;
 use self::source::SourceInput;
 use self::stage::Stage;
 use self::steering::Yield;
@@ -63,6 +72,8 @@ pub enum Event {
     Committed(usize),
     Compacted(usize),
     Source(SourceEvent),
+    /// Where a partition ends, from a reader that the job has no room for.
+    SourceEnd(usize, u64),
     /// Why the source cannot be read, or that it can again.
     SourceFault(Option<Fault>),
     Sink(usize, SinkEvent),
@@ -97,6 +108,7 @@ pub struct Job {
     stage: Stage,
     input: Input,
     intake: Intake,
+    ends: Ends,
     partitions: Vec<Partition>,
     /// Each partition's index, by id.
     indices: HashMap<u64, usize>,
@@ -114,6 +126,7 @@ pub struct Job {
     full_since: Option<Micros>,
     source_outage: Option<Fault>,
     report: Report,
+    pulse: Pulse,
 }
 
 impl Job {
@@ -194,7 +207,11 @@ impl Job {
     /// stops at the same position.
     fn reads(&self) -> bool {
         let behind = || self.partitions.iter().any(Partition::is_behind);
-        let reads = self.phase == Phase::Working || (self.phase == Phase::Draining && behind());
+        let reads = match self.phase {
+            Phase::Working => !self.steering.held,
+            Phase::Draining => behind(),
+            Phase::Drained => false,
+        };
         reads && self.report.pause.is_none() && !self.is_yielding()
     }
 
@@ -218,7 +235,9 @@ impl Job {
                 input.inbox.set_upstream(upstream)
             }
             (Event::Source(event), Input::Source(input)) => {
-                if let Some(event) = self.intake.admit(event, step) {
+                if self.ends.observe(&event)
+                    && let Some(event) = self.intake.admit(event, step)
+                {
                     input.on_event(event, stage, partitions, report, step)?
                 }
             }
@@ -230,6 +249,7 @@ impl Job {
                 Event::Envelope(_) | Event::Upstream(_) | Event::Source(_) | Event::Answered(..),
                 _,
             ) => {}
+            (Event::SourceEnd(partition, end), _) => self.ends.on_seen(partition, end),
             (Event::SourceFault(Some(fault)), _) if fault.kind != FaultKind::Retry => {
                 report.pause(fault)
             }
@@ -261,7 +281,7 @@ impl Job {
                 }
             }
             (Event::Taps(taps), _) => stage.taps = taps,
-            (Event::Steer(steering), _) => self.steer(steering),
+            (Event::Steer(steering), _) => self.steer(steering, step.now),
             (Event::Beat(beat), _) => self.settling.beat = beat,
             (Event::Bounds(bounds), _) => self.bound(&bounds),
         }
@@ -277,7 +297,12 @@ impl Job {
         let is_halting = self.phase != Phase::Working || self.report.pause.is_some() || is_yielding;
         let ending = is_halting || changes_terms;
 
-        let pace = Pace { hurry: ending || room < self.budget / 2, backlog: self.is_backlogged() };
+        let forced = match ending {
+            true if is_yielding => Some(BatchEnd::HandOver),
+            true => Some(BatchEnd::Drain),
+            false => (room < self.budget / 2).then_some(BatchEnd::Memory),
+        };
+        let pace = Pace { forced, backlog: self.is_backlogged(), at_end: self.is_at_end() };
         for sink in &mut self.sinks {
             sink.step(&self.stage, &mut self.partitions, pace, step)?;
         }
@@ -306,6 +331,7 @@ impl Job {
         self.finish_drain(step);
         self.finish_yield(step);
         self.settling.step(&self.input, &self.partitions, step.now);
+        self.take_pulse(step.tick, step.slept);
         Ok(())
     }
 
@@ -328,8 +354,7 @@ impl Job {
                     let origin = &mut partition.origins[lane];
                     let marks = Marks { idle: None, ..origin.marks() };
                     origin.emit(&self.stage, &flow, frontier, marks, backlog)?;
-                    self.report.counts.bad += flow.bad_count();
-                    flow.halt.into_iter().for_each(|halt| self.report.pause(halt.fault));
+                    self.report.on_sent(&partition.name, flow, step.now);
                 }
                 let origin = &mut partition.origins[lane];
                 origin.outputs.release(origin.acknowledged());
@@ -365,6 +390,16 @@ impl Job {
         match &self.input {
             Input::Source(input) => input.backlog,
             Input::Transform(input) => input.is_backlogged(),
+        }
+    }
+
+    /// Whether it has taken all the input that there is for now.
+    fn is_at_end(&self) -> bool {
+        match &self.input {
+            Input::Source(input) => {
+                self.ends.are_reached() && self.intake.is_empty() && !input.is_reading()
+            }
+            Input::Transform(input) => !input.is_backlogged(),
         }
     }
 

@@ -10,9 +10,11 @@ use tailrace_proto::{Following, PartitionMap};
 use tailrace_store::Lease;
 
 use super::aggregation::Aggregation;
+use super::ends::Ends;
 use super::function::FunctionTransform;
 use super::intake::Intake;
 use super::partition::{Partition, Recovered};
+use super::pulse::Pulse;
 use super::report::Report;
 use super::settling::Settling;
 use super::sink::SinkDriver;
@@ -204,6 +206,10 @@ impl Replica {
             .collect::<Result<_, _>>()?;
         Ok(Job {
             computation: computation.name.clone(),
+            ends: match &input {
+                Input::Source(input) => Ends::new(input.finished()),
+                Input::Transform(_) => Ends::new(std::iter::empty()),
+            },
             input,
             intake: Intake::new(computation, &stage, partitions.len()),
             indices: partitions
@@ -226,6 +232,7 @@ impl Replica {
             full_since: None,
             source_outage: None,
             report: Report::default(),
+            pulse: Pulse::default(),
         })
     }
 }

@@ -1,7 +1,12 @@
 //! What a job has to tell the controller.
 
+use tailrace_connectors::source::BadRecord;
 use tailrace_model::fault::Fault;
+use tailrace_model::time::Micros;
 use tailrace_proto::Counts;
+
+use crate::sample::{self, Filtered, Samples};
+use crate::swift::Flow;
 
 const MAX_WARNINGS: usize = 32;
 
@@ -9,6 +14,9 @@ const MAX_WARNINGS: usize = 32;
 pub struct Report {
     pub counts: Counts,
     pub warnings: Vec<String>,
+    pub written: Samples,
+    pub filtered: Samples,
+    pub bad: Samples,
     /// The first fault that needs a person. The job takes no more input, but finishes what it can.
     pub pause: Option<Fault>,
 }
@@ -22,5 +30,29 @@ impl Report {
 
     pub fn pause(&mut self, fault: Fault) {
         self.pause.get_or_insert(fault);
+    }
+
+    /// Accounts for a flow of `origin` that has been sent, as far as its halt.
+    pub fn on_sent(&mut self, origin: &str, flow: Flow, now: Micros) {
+        let end = flow.end();
+        self.counts.bad += flow.bad_count();
+        flow.filtered.iter().for_each(|filtered| self.on_filtered(origin, filtered, end, now));
+        let met = flow.samples.into_iter().filter(|sample| sample.position <= end);
+        met.for_each(|sample| self.bad.push(sample, now));
+        flow.halt.into_iter().for_each(|halt| self.pause(halt.fault));
+    }
+
+    /// Of the rows below the position `end`.
+    pub fn on_filtered(&mut self, origin: &str, filtered: &Filtered, end: u64, now: Micros) {
+        let count = filtered.count(end);
+        self.counts.filtered += count as u64;
+        if count > 0 {
+            self.filtered.offer(now, || filtered.first(origin));
+        }
+    }
+
+    pub fn sample_bad(&mut self, owner: &str, origin: &str, bad: &[BadRecord], now: Micros) {
+        let first = bad.iter().take(sample::KEPT);
+        first.for_each(|record| self.bad.push(sample::of_bad(owner, origin, record), now));
     }
 }

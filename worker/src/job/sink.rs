@@ -5,21 +5,20 @@ use tailrace_connectors::sink::{Outcome, Part, Refusal, SinkOrigin};
 use tailrace_connectors::source::BadRecord;
 use tailrace_model::fault::{Fault, FaultKind};
 use tailrace_model::key;
-use tailrace_model::time::{self, MILLISECOND, Micros, SECOND};
+use tailrace_model::time::{self, Micros, SECOND};
 
+use super::batching::{Batching, Pace, Waiting};
 use super::partition::Partition;
 use super::report::Report;
-use super::rest::Rest;
 use super::sink_queue::{Offer, SinkQueue};
 use super::stage::{Slot, Stage};
 use crate::backoff::Backoff;
 use crate::messages::internal;
+use crate::sample;
 use crate::step::{SinkCommand, Step};
 use crate::swift::{ErrorPolicy, bad_rows};
 
 const KEEP_ALIVE: Micros = 60 * SECOND;
-/// Under backlog nobody is waiting on the latest row, and fewer transactions cost less.
-const BACKLOG_INTERVAL: Micros = 100 * MILLISECOND;
 
 /// A writer's answer to a command, or its call on the ledger.
 #[derive(Debug)]
@@ -47,13 +46,6 @@ enum Phase {
     Paused,
 }
 
-/// Why a batch should or need not wait for more rows.
-#[derive(Clone, Copy)]
-pub struct Pace {
-    pub hurry: bool,
-    pub backlog: bool,
-}
-
 pub struct SinkDriver {
     slot: usize,
     incarnation: u64,
@@ -66,8 +58,7 @@ pub struct SinkDriver {
     /// The writer was made under settings that have since changed.
     pub outdated: bool,
     pub has_opened: bool,
-    waiting_since: Option<Micros>,
-    rest: Rest,
+    pub batching: Batching,
     kept_alive_at: Micros,
     backoff: Backoff,
     pub outage: Option<Fault>,
@@ -89,8 +80,7 @@ impl SinkDriver {
             noting: false,
             outdated: false,
             has_opened: false,
-            waiting_since: None,
-            rest: Rest::BETWEEN_TRANSACTIONS,
+            batching: Batching::default(),
             kept_alive_at: 0,
             backoff: Backoff::default(),
             outage: None,
@@ -125,9 +115,11 @@ impl SinkDriver {
                     return Err(internal("a sink answered unasked"));
                 };
                 self.on_recovered();
-                self.rest.on_finished(step.tick);
+                self.batching.rest.on_finished(step.tick);
                 match outcome {
-                    Outcome::Committed => self.on_committed(slot, &shares, partitions, report),
+                    Outcome::Committed => {
+                        self.on_committed(slot, &shares, partitions, report, step)
+                    }
                     Outcome::Refused(refusals) => {
                         self.on_refused(stage, &shares, &refusals, partitions, report, step)?
                     }
@@ -140,7 +132,7 @@ impl SinkDriver {
                 };
                 match fault.kind {
                     FaultKind::Fenced => return Err(fault),
-                    FaultKind::NeedsPerson => self.pause(fault, report),
+                    FaultKind::NeedsPerson | FaultKind::TargetGone => self.pause(fault, report),
                     FaultKind::Retry => {
                         self.phase = Phase::Closed {
                             retry_at: step.tick + time::micros(self.backoff.next()),
@@ -179,7 +171,9 @@ impl SinkDriver {
         shares: &[Share],
         partitions: &mut [Partition],
         report: &mut Report,
+        step: &Step,
     ) {
+        let before = report.counts.written;
         for share in shares {
             let rows: usize = share.offers.iter().map(|offer| offer.rows.num_rows()).sum();
             report.counts.written += rows as u64;
@@ -187,6 +181,14 @@ impl SinkDriver {
             let queue = queue(slot, &mut partitions[share.partition]);
             queue.pass(share.frontier);
             queue.committed = share.frontier;
+        }
+        // A keep-alive has no shares.
+        if let Some(share) = shares.first() {
+            self.batching.on_committed((report.counts.written - before) as usize, step.tick);
+            report.written.offer(step.now, || {
+                let (offer, origin) = (share.offers.first()?, &partitions[share.partition].name);
+                Some(sample::of_row(&slot.sink.name, origin, offer.id(0).0, &offer.rows, 0))
+            });
         }
     }
 
@@ -225,6 +227,7 @@ impl SinkDriver {
             refused.dedup_by_key(|(id, _)| *id);
             let (ids, bad): (Vec<_>, Vec<_>) = refused.into_iter().unzip();
             let partition = &mut partitions[share.partition];
+            report.sample_bad(&slot.sink.name, &partition.name, &bad, step.now);
             // The good rows are counted when they commit, so here they only place the bad ones.
             let positions: Vec<u64> = share.offers.iter().flat_map(Offer::positions).collect();
             if let Err(halt) = self.policy.admit_refused(&partition.name, &positions, &bad) {
@@ -287,7 +290,7 @@ impl SinkDriver {
                     step.wake_at(step.tick);
                     return Ok(());
                 };
-                self.rest.on_begun(step.tick);
+                self.batching.rest.on_begun(step.tick);
                 command
             }
             _ => return Ok(()),
@@ -332,21 +335,9 @@ impl SinkDriver {
         if rows == 0 {
             // With nothing to write, no transaction will come to show that an outage is over.
             self.on_recovered();
-            self.waiting_since = None;
-            return false;
         }
-        let tuning = &slot.sink.tuning;
-        let interval = time::micros(tuning.max_batch_interval).max(if pace.backlog {
-            BACKLOG_INTERVAL
-        } else {
-            0
-        });
-        let deadline = self.waiting_since.get_or_insert(step.tick).saturating_add(interval);
-        pace.hurry
-            || ended
-            || rows >= tuning.max_batch_rows
-            || bytes >= tuning.max_batch_size
-            || (step.is_due(deadline) && self.rest.is_over(step))
+        let waiting = Waiting { rows, bytes, is_last: ended };
+        self.batching.has_ended(&waiting, &slot.sink.tuning, pace, step)
     }
 
     fn commit(
@@ -372,6 +363,7 @@ impl SinkDriver {
         order.sort_by_key(|&index| std::cmp::Reverse(queue(slot, &mut partitions[index]).bytes()));
         for index in order {
             let queue = queue(slot, &mut partitions[index]);
+            queue.cut(room);
             match queue.offer(&mut room)? {
                 (_, 0) => {}
                 (offers, frontier) if offers.is_empty() => queue.pass(frontier),
@@ -380,9 +372,6 @@ impl SinkDriver {
         }
         if shares.is_empty() {
             return Ok(None);
-        }
-        if room.0 > 0 && room.1 > 0 {
-            self.waiting_since = None;
         }
         let parts = shares.iter().map(Share::part).collect();
         self.phase = Phase::Busy(shares);

@@ -109,6 +109,25 @@ impl SinkQueue {
         self.refused.insert(id);
     }
 
+    /// Splits the chunk in which `room` (rows, bytes) runs out, after a whole position.
+    pub fn cut(&mut self, (mut rows, mut bytes): (usize, usize)) {
+        for (index, chunk) in self.chunks.iter_mut().enumerate() {
+            let (Chunk { messages, .. }, len) = (&*chunk, chunk.messages.len());
+            if len <= rows && chunk.bytes <= bytes {
+                (rows, bytes) = (rows - len, bytes - chunk.bytes);
+                continue;
+            }
+            let paid = (len as f64 * bytes as f64 / chunk.bytes as f64).ceil() as usize;
+            let Some(last) = rows.min(paid).min(len).checked_sub(1) else { return };
+            let kept = messages.count_before(messages.positions[last] + 1);
+            let Some(&frontier) = messages.positions.get(kept) else { return };
+            let bytes = (chunk.bytes as u64 * kept as u64).div_ceil(len as u64) as usize;
+            let first = Chunk { messages: messages.slice(0, kept), bytes, frontier };
+            (chunk.messages, chunk.bytes) = (messages.slice(kept, len - kept), chunk.bytes - bytes);
+            return self.chunks.insert(index, first);
+        }
+    }
+
     /// Whole chunks, while `room` (rows, bytes) lasts, and the progress that they make.
     pub fn offer(&self, room: &mut (usize, usize)) -> Result<(Vec<Offer>, u64), Fault> {
         let (mut offers, mut frontier) = (Vec::new(), 0);

@@ -230,13 +230,12 @@ impl SourceInput {
         self.backlog = backlog;
 
         report.counts.read += read as u64;
-        report.counts.bad += flow.bad_count();
         report.counts.ahead += ahead as u64;
         if ahead > 0 {
             let name = &self.name;
             report.warn(format!("`{name}`: {} has events further ahead of the clock than `max_skew`. They are processed, but do not move the watermark", partition.name));
         }
-        flow.halt.into_iter().for_each(|halt| report.pause(halt.fault));
+        report.on_sent(&partition.name, flow, now);
         Ok(())
     }
 
@@ -274,8 +273,19 @@ impl SourceInput {
         self.partitions[partition].clock.marks(None).event
     }
 
-    pub fn lag(&self) -> Option<u64> {
-        self.partitions.iter().filter_map(|progress| progress.lag).reduce(u64::saturating_add)
+    /// As its reader last told it.
+    pub fn lag(&self, partition: usize) -> Option<u64> {
+        self.partitions[partition].lag
+    }
+
+    /// Whether each partition's log says that it is finished.
+    pub fn finished(&self) -> impl Iterator<Item = bool> {
+        self.partitions.iter().map(|progress| progress.stored_finished)
+    }
+
+    /// Whether a batch is on its way through the Swift computations.
+    pub fn is_reading(&self) -> bool {
+        self.partitions.iter().any(|progress| progress.reading.is_some())
     }
 }
 

@@ -24,6 +24,7 @@ impl Job {
             level: self.level,
             settled: self.settling.settled,
             independent: !self.partitions.iter().any(Partition::is_dependent),
+            diagnosis: Some(self.diagnosis()),
             ..JobStatus::default()
         };
         if self.yielding == Some(Yield::Finishing) {
@@ -33,7 +34,7 @@ impl Job {
             status.places = self.partitions.iter().map(|p| (p.id, self.place(p))).collect();
         }
         match &self.input {
-            Input::Source(input) => {
+            Input::Source(_) => {
                 let active = own().filter(|marks| marks.idle.is_none() && marks.event != END);
                 let idle =
                     own().filter(|marks| marks.idle.is_some()).map(|marks| marks.event).max();
@@ -41,7 +42,9 @@ impl Job {
                 status.idle = active.is_none() && idle.is_some();
                 status.event_watermark = active.or(idle).unwrap_or(END);
                 status.system_watermark = own().map(|marks| marks.system).min().unwrap_or(END);
-                status.lag = input.lag().map(|_| self.lag());
+                status.lag = self.source_lag();
+                let acknowledged = self.partitions.iter().map(|p| p.origins[0].acknowledged());
+                status.caught_up = self.ends.are_passed(acknowledged);
             }
             Input::Transform(input) => {
                 let watermarks = &input.inbox.watermarks;
@@ -85,12 +88,17 @@ impl Job {
 }
 
 pub fn with_fault(status: JobStatus, fault: &Fault) -> JobStatus {
-    let state = if fault.kind == FaultKind::Fenced { JobState::Stopped } else { JobState::Paused };
+    let (state, needs_person) = match fault.kind {
+        FaultKind::Retry => (JobState::Paused, false),
+        FaultKind::NeedsPerson => (JobState::Paused, true),
+        FaultKind::TargetGone => (JobState::Cancelled, true),
+        FaultKind::Fenced => (JobState::Stopped, false),
+    };
     JobStatus {
         state: state.into(),
         reason: fault.message.clone(),
         reason_code: fault.code.into(),
-        needs_person: fault.kind == FaultKind::NeedsPerson,
+        needs_person,
         completed: false,
         ..status
     }

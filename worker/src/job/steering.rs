@@ -19,12 +19,15 @@ pub struct Steering {
     yields: bool,
     pub shadowed: bool,
     pinned: bool,
+    /// Its source's `after` is not met yet.
+    pub held: bool,
 }
 
 impl Steering {
     pub fn of(pipeline: &PipelineLayout, job: &tailrace_proto::Job) -> Self {
-        let tailrace_proto::Job { drain, cut, level, yields, .. } = *job;
-        Self { drain, cut, level, yields, shadowed: pipeline.shadowed, pinned: pipeline.pinned }
+        let tailrace_proto::Job { drain, cut, level, yields, held, .. } = *job;
+        let PipelineLayout { shadowed, pinned, .. } = *pipeline;
+        Self { drain, cut, level, yields, shadowed, pinned, held }
     }
 }
 
@@ -37,7 +40,10 @@ pub enum Yield {
 }
 
 impl Job {
-    pub(super) fn steer(&mut self, steering: Steering) {
+    pub(super) fn steer(&mut self, steering: Steering, now: Micros) {
+        if self.steering.held && !steering.held {
+            self.ends.on_released(now);
+        }
         self.steering = steering;
         self.yielding = steering.yields.then(|| self.yielding.unwrap_or(Yield::Finishing));
         let is_pinned = steering.pinned || self.phase == Phase::Drained;

@@ -2,6 +2,7 @@
 
 mod calls;
 mod discovery;
+mod patience;
 mod reader;
 mod standby;
 mod writer;
@@ -13,7 +14,7 @@ use tailrace_connectors::source::{Resume, Source, SourceContext, SourcePartition
 use tailrace_model::fault::Fault;
 use tailrace_model::plan::{self, Computation, Logic, Plan};
 use tailrace_model::time::{self, BEGINNING, MILLISECOND, Micros, SECOND};
-use tailrace_proto::{Bounds, JobState, JobStatus, PartitionMap};
+use tailrace_proto::{Bounds, JobState, JobStatus, LastError, PartitionMap};
 use tailrace_store::PartitionId;
 use tokio::sync::{mpsc, watch};
 use tokio::task::JoinSet;
@@ -155,9 +156,10 @@ impl Shell {
 
         let started = Instant::now();
         let mut events = self.follow_orders(&links, true)?;
-        let mut published = BEGINNING;
+        let (mut published, mut slept) = (BEGINNING, 0);
         while !self.orders.borrow().leaves {
             let mut step = Step::new(time::now(), time::micros(started.elapsed()));
+            step.slept = slept;
             let now = Instant::now();
             self.flow.limit(&mut step, now);
             events.iter().for_each(|event| links.calls.observe(event));
@@ -179,6 +181,7 @@ impl Shell {
             // A turn can take milliseconds, so other jobs get theirs even if this one has more.
             tokio::task::yield_now().await;
             let reader = links.reader.as_mut().filter(|_| job.wants_source());
+            let idle = Instant::now();
             tokio::select! {
                 Some(event) = links.events.recv() => events.push(event?),
                 Some(group) = links.mailbox.recv() => events.extend(group.into_iter().map(Event::Envelope)),
@@ -189,6 +192,7 @@ impl Shell {
                 () = std::future::ready(()), if wait == 0 => {}
                 () = tokio::time::sleep_until(deadline.into()), if wait > 0 => {}
             }
+            slept = time::micros(idle.elapsed());
             links.gather(&mut events)?;
         }
         Ok(Replica::left_by(job, &self.assignment))
@@ -259,7 +263,9 @@ impl Shell {
                     .map(|(position, cursor)| (index, Resume { partition, position, cursor }))
             };
             let resumes = partitions.iter().enumerate().filter_map(resume).collect();
-            reader = Some(ReaderThread::spawn(self.source(source)?, resumes, self.effort.clone()));
+            let (effort, aside) =
+                (self.effort.clone(), (!source.is_finite()).then(|| answers.clone()));
+            reader = Some(ReaderThread::spawn(self.source(source)?, resumes, effort, aside));
             if !self.assignment.shadow {
                 let start = |index| Some((index, job.resume(index)?.0));
                 reader
@@ -296,7 +302,8 @@ impl Shell {
     }
 
     fn source(&self, source: &plan::Source) -> Result<Box<dyn Source>, Fault> {
-        let Computation { input_schema, on_error, tuning, .. } = &self.assignment.computation;
+        let Computation { input_schema, on_error, tuning, replay, .. } =
+            &self.assignment.computation;
         let context = SourceContext {
             schema: input_schema.clone(),
             keep_raw: on_error.is_some(),
@@ -306,7 +313,10 @@ impl Shell {
             buffer_size: self.connector_queue,
             resources: self.services.resources.clone(),
         };
-        tailrace_connectors::source(source, context)
+        match replay {
+            true => tailrace_connectors::replay(source, context),
+            false => tailrace_connectors::source(source, context),
+        }
     }
 
     fn follow_orders(&mut self, links: &Links, first: bool) -> Result<Vec<Event>, Fault> {
@@ -370,14 +380,29 @@ impl Shell {
         }
     }
 
-    fn publish(&self, status: JobStatus) {
+    fn publish(&self, mut status: JobStatus) {
+        status.last_error = match status.state() {
+            JobState::Paused | JobState::Cancelled => Some(LastError {
+                reason: status.reason.clone(),
+                reason_code: status.reason_code.clone(),
+                time: time::now(),
+            }),
+            _ => self.account.borrow().status.last_error.clone(),
+        };
         let headline = |s: &JobStatus| {
             let read = s.places.values().filter(|_| self.assignment.shadow && !s.drained);
             let read = read.filter(|_| self.assignment.computation.inputs.is_empty());
             let read = read.fold(0, |sum: u64, place| sum.wrapping_add(place.position));
             let is_warm = s.following.is_some_and(|following| following.warm);
             (
-                (s.state, s.needs_person, s.drained, s.completed, s.discovery.is_some()),
+                (
+                    s.state,
+                    s.needs_person,
+                    s.drained,
+                    s.completed,
+                    s.discovery.is_some(),
+                    s.caught_up,
+                ),
                 (s.yielded, s.level, s.settled.map(|s| s.beat), s.independent, is_warm, read),
             )
         };

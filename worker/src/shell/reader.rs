@@ -8,6 +8,7 @@ use tailrace_connectors::source::{Reader, Resume, Source, SourceEvent};
 use tailrace_model::fault::{Fault, FaultKind};
 use tokio::sync::mpsc;
 
+use super::patience::within;
 use crate::backoff::Backoff;
 use crate::job::Event;
 use crate::load::Effort;
@@ -17,6 +18,9 @@ const WAIT: Duration = Duration::from_millis(100);
 const SHORT_WAIT: Duration = Duration::from_millis(20);
 /// Decoding runs ahead of the job by this many reads.
 const READ_AHEAD: usize = 2;
+/// With no room in the job for this long, it stops fetching and only watches the lag.
+const STALL: Duration = Duration::from_secs(1);
+const STALLED_INTERVAL: Duration = Duration::from_millis(250);
 
 /// What the job has left for the thread to pick up between reads.
 #[derive(Default)]
@@ -42,9 +46,13 @@ struct Reading {
     /// The unfinished partitions, each with its index in the job.
     partitions: Vec<(usize, Resume)>,
     events: mpsc::Sender<Vec<Event>>,
+    /// The job listens here even while it takes no `events`. Absent if the source's end is fixed.
+    aside: Option<mpsc::Sender<Result<Event, Fault>>>,
     tray: Arc<Mutex<Tray>>,
     /// By index in `partitions`.
     paused: HashSet<usize>,
+    /// How many partitions the present reader has yet to finish.
+    unfinished: usize,
     backoff: Backoff,
     failing: bool,
     effort: Effort,
@@ -55,6 +63,7 @@ impl ReaderThread {
         source: Box<dyn Source>,
         partitions: Vec<(usize, Resume)>,
         effort: Effort,
+        aside: Option<mpsc::Sender<Result<Event, Fault>>>,
     ) -> Self {
         let (sender, events) = mpsc::channel(READ_AHEAD);
         let tray = Arc::<Mutex<Tray>>::default();
@@ -62,8 +71,10 @@ impl ReaderThread {
             source,
             partitions,
             events: sender,
+            aside,
             tray: Arc::clone(&tray),
             paused: HashSet::new(),
+            unfinished: 0,
             backoff: Backoff::default(),
             failing: false,
             effort,
@@ -107,11 +118,11 @@ impl Reading {
 
     /// Returns when the job has gone or the settings have changed, or with the reader's fault.
     fn read(&mut self, mut reader: Box<dyn Reader>) -> Result<(), Fault> {
-        let mut unfinished = self.partitions.len();
+        self.unfinished = self.partitions.len();
         self.paused.iter().for_each(|&partition| reader.pause(partition, true));
         while !self.events.is_closed() && lock(&self.tray).source.is_none() {
             self.release(reader.as_mut());
-            if unfinished == 0 {
+            if self.unfinished == 0 {
                 // The reader stays, to pass on the last releases.
                 std::thread::sleep(WAIT);
                 continue;
@@ -119,24 +130,71 @@ impl Reading {
             self.pause(reader.as_mut());
             let wait = if self.paused.is_empty() { WAIT } else { SHORT_WAIT };
             let read = self.effort.in_connector(|| reader.read(wait))?;
-            unfinished -=
-                read.iter().filter(|event| matches!(event, SourceEvent::Finished { .. })).count();
             let mut events: Vec<Event> =
                 read.into_iter().map(|event| Event::Source(self.track(event))).collect();
             if !events.is_empty() && std::mem::take(&mut self.failing) {
                 self.backoff = Backoff::default();
                 events.insert(0, Event::SourceFault(None));
             }
-            if !events.is_empty() && self.events.blocking_send(events).is_err() {
-                break;
+            if !events.is_empty() {
+                self.deliver(events, reader.as_mut())?;
             }
         }
         self.release(reader.as_mut());
         Ok(())
     }
 
+    /// Returns once the job has `events`, or has gone.
+    fn deliver(&mut self, mut events: Vec<Event>, reader: &mut dyn Reader) -> Result<(), Fault> {
+        if self.aside.is_none() {
+            let _gone = self.events.blocking_send(events);
+            return Ok(());
+        }
+        let sender = self.events.clone();
+        let (mut room, mut outcome) = (within(STALL, sender.reserve()), Ok(()));
+        if room.is_none() {
+            let running = (0..self.partitions.len()).filter(|p| !self.paused.contains(p));
+            let running: Vec<usize> = running.collect();
+            running.iter().for_each(|&partition| reader.pause(partition, true));
+            while room.is_none() {
+                outcome = outcome.and_then(|()| self.watch(reader, &mut events));
+                room = within(STALLED_INTERVAL, sender.reserve());
+            }
+            if outcome.is_ok() {
+                running.iter().for_each(|&partition| reader.pause(partition, false));
+            }
+        }
+        if let Some(Ok(room)) = room {
+            room.send(events);
+        }
+        outcome
+    }
+
+    /// Tells the job where the paused partitions end, so that its lag is seen to grow.
+    fn watch(&mut self, reader: &mut dyn Reader, events: &mut Vec<Event>) -> Result<(), Fault> {
+        self.release(reader);
+        if self.unfinished == 0 {
+            return Ok(());
+        }
+        for event in reader.read(Duration::ZERO)? {
+            match event {
+                SourceEvent::Lag { partition, positions } if positions > 0 => {
+                    let (index, resume) = &self.partitions[partition];
+                    let end = Event::SourceEnd(*index, resume.position.saturating_add(positions));
+                    let _said_again =
+                        self.aside.as_ref().map(|aside| aside.try_send(Ok(end)).is_ok());
+                }
+                // These too are said again.
+                SourceEvent::Lag { .. } | SourceEvent::CaughtUp { .. } => {}
+                event => events.push(Event::Source(self.track(event))),
+            }
+        }
+        Ok(())
+    }
+
     /// Notes where a new reader would resume, and renumbers the partition as the job does.
     fn track(&mut self, mut event: SourceEvent) -> SourceEvent {
+        self.unfinished -= usize::from(matches!(event, SourceEvent::Finished { .. }));
         match &mut event {
             SourceEvent::Batch(batch) => {
                 let (index, resume) = &mut self.partitions[batch.partition];

@@ -34,6 +34,10 @@ impl ErrorPolicy {
         Self { owner: owner.to_owned(), on_error, rows: 0, bad: 0 }
     }
 
+    pub fn owner(&self) -> &str {
+        &self.owner
+    }
+
     pub fn stream(&self) -> Option<&str> {
         self.on_error.as_ref().map(|on_error| on_error.to.as_str())
     }

@@ -16,8 +16,10 @@ use tailrace_model::expr::Expression;
 use tailrace_model::fault::Fault;
 use tailrace_model::plan::{Computation, Input};
 use tailrace_model::time::Micros;
+use tailrace_proto::Sample;
 
 use crate::messages::Messages;
+use crate::sample::{self, Filtered};
 
 /// One stretch of an origin's positions, on every stream that it has reached.
 #[derive(Debug, Default)]
@@ -27,6 +29,9 @@ pub struct Flow {
     bad: Vec<u64>,
     /// The earliest that was not. Nothing at or after it may leave the job.
     pub halt: Option<Halt>,
+    /// Of the bad records.
+    pub samples: Vec<Sample>,
+    pub filtered: Vec<Filtered>,
 }
 
 impl Flow {
@@ -65,6 +70,8 @@ impl Flow {
         good: &[u64],
         bad: Vec<BadRecord>,
     ) -> Result<(), Fault> {
+        let first = bad.iter().take(sample::KEPT);
+        self.samples.extend(first.map(|record| sample::of_bad(policy.owner(), origin, record)));
         if let Err(halt) = policy.admit(origin, good, &bad) {
             // `read` has already cut the input at any earlier halt.
             self.halt = Some(halt);
@@ -156,6 +163,8 @@ impl Swift {
         for stream in &self.outputs {
             flow.insert(stream, output.clone());
         }
+
+        flow.filtered.extend(Filtered::of(self.policy.owner(), input, lineage, &failed));
 
         let good = without(&input.positions, &failed);
         let mut bad = undecoded.bad;

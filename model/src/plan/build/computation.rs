@@ -30,6 +30,8 @@ pub fn check_shape(node: &Node, spec: &pipeline::Computation) -> Checked<()> {
             spec.group_by.is_some() && calls && !spec.is_transform(),
             "cannot go with `swift`: a Swift function has no key, state or timers",
         ),
+        ("after", spec.after.is_some() && !reads, "belongs beside a `source`"),
+        ("replay", spec.replay.is_some() && !reads, "belongs beside a `source`"),
         ("event_time", spec.event_time.is_some() && !reads, "belongs beside a `source`"),
         (
             "aggregate",
@@ -98,7 +100,10 @@ pub fn plan(
         output_schema,
         on_error,
         tuning,
+        after: spec.after.as_deref().map(str::to_owned),
+        replay: spec.replay == Some(true),
     };
+    super::loading::check_replay(&computation, &node.field)?;
     Ok((computation, passed_through))
 }
 

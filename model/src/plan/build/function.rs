@@ -77,6 +77,8 @@ pub fn plan(
         output_schema: Schema::default(),
         on_error,
         tuning,
+        after: None,
+        replay: false,
     })
 }
 

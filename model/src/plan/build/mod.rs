@@ -12,6 +12,7 @@ mod format;
 mod function;
 mod graph;
 mod kafka;
+mod loading;
 mod projection;
 mod prune;
 mod resource;
@@ -43,6 +44,7 @@ fn build(pipeline: &Pipeline) -> Checked<Plan> {
     problems.note(resource::check_all(pipeline));
     problems.note(settings::check_names(pipeline));
     problems.note(computation::check_renames(&pipeline.spec));
+    problems.note(loading::check_order(&pipeline.spec));
 
     let mut plan = Plan {
         name: pipeline.name.to_string(),

@@ -24,6 +24,7 @@ impl Comparison<'_> {
         match (&old.logic, &new.logic) {
             (Logic::Reader { source: a, .. }, Logic::Reader { source: b, .. }) => {
                 let source = field.key("source");
+                self.keep(&field.key("replay"), old.replay == new.replay);
                 let [old_schema, new_schema] =
                     [before, after].map(|c| c.source.as_ref().and_then(|source| source.schema()));
                 self.keep_unless_drained(&source.key("schema"), old_schema == new_schema);

@@ -5,6 +5,7 @@ mod functions;
 mod loading;
 mod planning;
 mod pruning;
+mod sources;
 mod submission;
 
 use super::{Diagnostics, Loaded, SpecFile, json_schema, load};
