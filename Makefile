@@ -46,6 +46,7 @@ bench-cluster:
 	bench/cluster stall
 	bench/cluster rolling
 	bench/cluster crash
+	bench/cluster table
 
 # Build, test and run each language's `tailrace new` project, or one with ONLY=LANGUAGE.
 check-new:

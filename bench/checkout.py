@@ -16,6 +16,10 @@ def python(name: str, pins: Path) -> Path:
     return _cached("pinned_environment", name, str(pins)) / "bin/python"
 
 
+def postgres_program(name: str) -> Path:
+    return _cached("postgres_programs") / name
+
+
 def release_binary() -> Path:
     subprocess.run(["cargo", "build", "--release", "--locked"], cwd=ROOT, check=True)
     return _cached("built_binary", "release")

@@ -5,7 +5,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from bars import Bar, crash, failover, rolling, stall, throttler
+from bars import Bar, crash, failover, rolling, stall, table, throttler
 from checkout import release_binary
 from console import existing, prepare
 from failure import RunFailed
@@ -16,6 +16,7 @@ BARS: dict[str, Bar] = {
     "stall": stall,
     "rolling": rolling,
     "crash": crash,
+    "table": table,
 }
 VERDICTS = {True: "pass", False: "FAIL", None: "peer"}
 

@@ -84,6 +84,8 @@ class Cluster:
     folder: Path
     """Everyone's working directory. Specs may write under it."""
     postgres: psutil.Process
+    store: str
+    """The URL of that server."""
     controllers: list[Server]
     workers: list[Server]
 
@@ -127,7 +129,7 @@ def started(
         os.chmod(homes, 0o711)
         etcd = stack.enter_context(services.started("etcd", homes / "etcd"))
         postgres = stack.enter_context(services.started("postgres", homes / "postgres"))
-        cluster = Cluster(binary, folder, postgres.process, [], [])
+        cluster = Cluster(binary, folder, postgres.process, postgres.address, [], [])
 
         def serve(name: str, command: list[str]) -> Server:
             server = Server(name, [*command, "--store", postgres.address], folder)

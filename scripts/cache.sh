@@ -82,7 +82,7 @@ built_binary() { # FOLDER
 postgres_programs() {
   local program
   for program in "$(command -v initdb)" /usr/lib/postgresql/*/bin/initdb; do
-    [[ -x $program ]] && dirname "$program" && return
+    [[ -x $program ]] && dirname "$(realpath "$program")" && return
   done
   return 1
 }

@@ -55,11 +55,12 @@ pub fn run(args: &RunArgs, runtime: Runtime) -> Result<(), Failure> {
 
 /// Returns the pipeline's last status.
 async fn supervise(args: &RunArgs) -> Result<PipelineStatus, Failure> {
-    let (document, plan) = spec_files::plan(&args.spec)?;
+    let written = spec_files::load(&args.spec)?;
+    let (document, plan) = spec_files::plan(&written)?;
     let name = plan.name.as_str();
     let mut signals = Signals::listen()?;
     let (store, controller) = tokio::select! {
-        started = start(args, document) => started?,
+        started = start(args, written.document, document) => started?,
         () = signals.next() => {
             return Ok(PipelineStatus { state: PipelineState::Stopped.into(), ..Default::default() });
         }
@@ -94,7 +95,8 @@ async fn supervise(args: &RunArgs) -> Result<PipelineStatus, Failure> {
 
 async fn start(
     args: &RunArgs,
-    document: Document,
+    written: Document,
+    mut document: Document,
 ) -> Result<(Arc<dyn Store>, Arc<Standalone>), Failure> {
     let settings = args.listen.map(|address| args.access.settings(address)).transpose()?;
     let directory = args.data_dir.clone();
@@ -103,6 +105,13 @@ async fn start(
     // Before `--fresh` discards anything, in case the port is taken.
     let listener = settings.zip(args.listen).map(|(settings, address)| settings.bind(address));
     let listener = listener.transpose().map_err(server::failed)?;
+    // A replay must decode as the last run did, whatever has been done to a table since.
+    if written != document
+        && !args.fresh
+        && let Some(earlier) = Standalone::undrained(&*store, &written.name).await?
+    {
+        document = spec_files::lend(written, Some(&earlier))?;
+    }
     let discard = Discard { everything: args.fresh, computations: args.reset.clone() };
     let controller = Arc::new(Standalone::start(store.clone(), &document, &discard).await?);
     if let Some(listener) = listener {

@@ -4,6 +4,7 @@ use std::fs::File;
 use std::io::Read;
 use std::path::Path;
 
+use tailrace_connectors::lent_columns;
 use tailrace_model::plan::Plan;
 use tailrace_model::spec::{self, Document, Loaded, MAX_SPEC_BYTES, SpecFile};
 
@@ -15,9 +16,25 @@ pub fn load(args: &SpecArgs) -> Result<Loaded, Failure> {
     Ok(spec::load(&files, &|name| std::env::var(name).ok())?)
 }
 
-/// Loads and checks a spec, and shows its warnings.
-pub fn plan(args: &SpecArgs) -> Result<(Document, Plan), Failure> {
-    let loaded = load(args)?;
+/// Gives each source that borrows a table's columns those that it had in `earlier`, or else those
+/// that the table has now.
+pub fn lend(mut document: Document, earlier: Option<&Document>) -> Result<Document, Failure> {
+    for loan in document.loans()? {
+        let columns = match earlier.and_then(|earlier| loan.columns_in(earlier)) {
+            Some(columns) => columns,
+            None => lent_columns(&loan.resource, &loan.table).map_err(|fault| {
+                let (reader, table) = (&loan.computation, &loan.table);
+                Failure::Failed(format!("`{reader}` takes its `schema` from `{table}`: {fault}"))
+            })?,
+        };
+        document = document.lend(&loan, &columns)?;
+    }
+    Ok(document)
+}
+
+/// Checks a spec, and shows its warnings.
+pub fn plan(written: &Loaded) -> Result<(Document, Plan), Failure> {
+    let loaded = Loaded { document: lend(written.document.clone(), None)? };
     let (plan, warnings) = loaded.plan()?;
     warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
     Ok((loaded.document, plan))
@@ -25,11 +42,10 @@ pub fn plan(args: &SpecArgs) -> Result<(Document, Plan), Failure> {
 
 /// The YAML to send to a controller, which may be a Spec, a DynamicSpec or both.
 pub fn submission(args: &SpecArgs) -> Result<String, Failure> {
-    let files = args.files.iter().map(|path| read(path)).collect::<Result<Vec<_>, _>>()?;
-    let env = |name: &str| std::env::var(name).ok();
-    let yaml = spec::load_submission(&files, &env)?;
+    let loaded = Loaded { document: lend(load(args)?.document, None)? };
+    let yaml = loaded.document.to_submission()?;
     // A DynamicSpec alone has no plan here, and so no warnings.
-    if let Ok((_, warnings)) = spec::load(&files, &env).and_then(|loaded| loaded.plan()) {
+    if let Ok((_, warnings)) = loaded.plan() {
         warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
     }
     Ok(yaml)

@@ -8,7 +8,15 @@ use crate::exit::Failure;
 use crate::{console, spec_files};
 
 pub fn validate(spec: &SpecArgs, connect: bool) -> Result<(), Failure> {
-    let (_, plan) = spec_files::plan(spec)?;
+    let written = spec_files::load(spec)?;
+    if let Some(loan) = written.document.loans()?.first().filter(|_| !connect) {
+        return console::print(&format!(
+            "{} is well formed; `{}` takes its columns from the table `{}`, so checking the rest \
+             needs --connect",
+            written.document.name, loan.computation, loan.table
+        ));
+    }
+    let (_, plan) = spec_files::plan(&written)?;
     if !connect {
         return console::print(&format!("{} is valid", plan.name));
     }

@@ -5,6 +5,7 @@ pub mod format;
 mod generator;
 mod kafka;
 mod policy;
+mod postgres;
 mod replay;
 mod resource_manager;
 mod secret;
@@ -18,6 +19,7 @@ use tailrace_model::plan::{self, Target};
 use tailrace_model::schema::Schema;
 
 pub use crate::policy::{Allowed, CommandPattern, NamePattern, Policy};
+pub use crate::postgres::lent_columns;
 pub use crate::replay::{check_replay, replay};
 pub use crate::resource_manager::{Released, ResourceManager};
 use crate::sink::{SinkContext, Writer};
@@ -38,6 +40,7 @@ pub fn writer(target: &Target, context: SinkContext) -> Result<Box<dyn Writer>, 
         Target::File(file) => file::writer(file, context),
         Target::Kafka(kafka) => kafka::writer(kafka, context),
         Target::Stdout(format) => stdout::writer(format, context),
+        Target::Postgres(postgres) => Ok(postgres::writer(postgres, context)),
     }
 }
 
@@ -56,5 +59,6 @@ pub fn check_target(target: &Target) -> Result<(), Fault> {
         Target::File(file) => file::check_target(file),
         Target::Kafka(kafka) => kafka::check_target(kafka),
         Target::Stdout(_) => Ok(()),
+        Target::Postgres(postgres) => postgres::check_target(postgres),
     }
 }

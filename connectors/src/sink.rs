@@ -91,3 +91,20 @@ pub trait Writer: Send {
         Ok(())
     }
 }
+
+/// `refused` numbers rows through all the parts, and is ascending.
+pub(crate) fn locate(
+    parts: &[Part],
+    refused: impl Iterator<Item = (usize, String)>,
+) -> Vec<Refusal> {
+    let rows = |part: usize| parts[part].rows.iter().map(|batch| batch.num_rows()).sum::<usize>();
+    let (mut part, mut first, mut end) = (0, 0, rows(0));
+    let locate = |(id, error)| {
+        while id >= end {
+            part += 1;
+            (first, end) = (end, end + rows(part));
+        }
+        Refusal { part, row: id - first, error }
+    };
+    refused.map(locate).collect()
+}

@@ -43,6 +43,12 @@ impl Standalone {
         Ok(Self { name: document.name.clone(), session, controller })
     }
 
+    /// The spec of the pipeline's last run, if that left messages to replay.
+    pub async fn undrained(store: &dyn Store, name: &str) -> Result<Option<Document>, Error> {
+        let stored = stored(store, name).await?.filter(|stored| !stored.drained);
+        stored.map(|stored| record::document(name, &stored.document)).transpose()
+    }
+
     /// Serves the worker, and clients' reading calls.
     pub fn controller(&self) -> Arc<Controller> {
         self.controller.clone()
@@ -77,6 +83,14 @@ impl Standalone {
     }
 }
 
+async fn stored(store: &dyn Store, name: &str) -> Result<Option<PipelineRecord>, Error> {
+    let mut pipelines = patiently(|| in_time(store.pipelines())).await?.into_iter();
+    pipelines
+        .find(|(key, _)| key == name)
+        .map(|(_, bytes)| record::decode(name, &bytes))
+        .transpose()
+}
+
 /// Returns the record that the store then has.
 async fn admit(
     store: &dyn Store,
@@ -85,10 +99,7 @@ async fn admit(
     discard: &Discard,
 ) -> Result<PipelineRecord, Error> {
     let (name, plan) = (document.name.as_str(), Plan::new(document)?);
-    let mut pipelines = patiently(|| in_time(store.pipelines())).await?.into_iter();
-    let stored =
-        pipelines.find(|(key, _)| key == name).map(|(_, bytes)| record::decode(name, &bytes));
-    let record = match stored.transpose()? {
+    let record = match stored(store, name).await? {
         None => apply::create(document, &plan, rand::random()),
         Some(stored) if discard.everything => {
             patiently(|| in_time(store.remove_pipeline(term, name, stored.incarnation))).await?;

@@ -127,6 +127,8 @@ pub enum Metadata {
     Timestamp,
     /// `string`.
     Topic,
+    /// `bool`: whether the record has no value.
+    Tombstone,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

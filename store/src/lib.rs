@@ -10,7 +10,7 @@ use std::sync::Arc;
 
 pub use contract::*;
 pub use embedded::EmbeddedStore;
-pub use postgres::PostgresStore;
+pub use postgres::{PostgresStore, Settings as PostgresSettings, explain as explain_postgres};
 
 /// Opens the store that `url` names: a directory, or `postgres://…`. Does not wait for a server.
 pub async fn open(url: &str) -> Result<Arc<dyn Store>> {

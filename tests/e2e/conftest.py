@@ -15,6 +15,7 @@ from folders import Folder
 from functions import Functions
 from oracle import Oracle
 from services import Service
+from tables import Database
 from topics import Kafka
 
 
@@ -41,6 +42,12 @@ def kafka():
 
 
 @pytest.fixture
+def database():
+    """A schema of its own, in the shared PostgreSQL."""
+    return Database(required("TAILRACE_TEST_POSTGRES"))
+
+
+@pytest.fixture
 def cluster(tailrace):
     """On the shared etcd and PostgreSQL. It has no servers until `start`."""
     return Cluster(tailrace, required("TAILRACE_TEST_ETCD"), required("TAILRACE_TEST_POSTGRES"))
@@ -48,7 +55,7 @@ def cluster(tailrace):
 
 @pytest.fixture
 def own_service():
-    """Starts `etcd` or `postgres` for this test alone, with any variables for its script."""
+    """Starts `etcd`, `kafka` or `postgres` for this test alone, with its script's variables."""
     services = []
     with tempfile.TemporaryDirectory() as folder:
         # Under root, PostgreSQL runs as another user, who must be able to reach its folder.

@@ -25,6 +25,7 @@ class Feed:
         self._producer = kafka.producer(
             {
                 "delivery.report.only.error": True,
+                "reconnect.backoff.max.ms": 200,
                 "on_delivery": lambda error, _: self._errors.append(error),
             }
         )

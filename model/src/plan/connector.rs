@@ -26,6 +26,7 @@ pub enum Target {
     Kafka(KafkaSink),
     File(FileSink),
     Stdout(Format),
+    Postgres(super::PostgresSink),
 }
 
 /// How often a row reaches its target, through crashes.

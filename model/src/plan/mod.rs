@@ -3,12 +3,16 @@
 mod build;
 mod connector;
 mod function;
+mod postgres;
 mod tuning;
 
 use indexmap::IndexMap;
 
+pub(crate) use build::columns::schema as declared_schema;
+pub(crate) use build::postgres::resource as postgres_resource;
 pub use connector::*;
 pub use function::*;
+pub use postgres::*;
 pub use tuning::*;
 
 use crate::expr::Expression;

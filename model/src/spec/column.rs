@@ -103,6 +103,7 @@ pub enum Metadata {
     Partition,
     Timestamp,
     Topic,
+    Tombstone,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Deserialize, JsonSchema)]

@@ -10,6 +10,7 @@ use super::diagnostics::excerpt;
 use super::form::{Name, Named, Text, TextOr, from_text};
 use super::function::CompanionResource;
 use super::pipeline::OnError;
+use super::postgres::{PostgresResource, PostgresSink};
 use super::quantity::{Duration, Rate, Time};
 use crate::plan::KafkaStart;
 
@@ -18,6 +19,7 @@ use crate::plan::KafkaStart;
 #[schemars(tag = "type")]
 pub enum Resource {
     Kafka(KafkaResource),
+    Postgres(PostgresResource),
     Companion(CompanionResource),
 }
 
@@ -242,6 +244,7 @@ pub enum Sink {
     Kafka(KafkaSink),
     File(FileSink),
     Stdout(StdoutSink),
+    Postgres(Box<PostgresSink>),
 }
 
 /// What every sink has.
@@ -281,6 +284,7 @@ impl Sink {
             Self::Kafka(kafka) => kafka.wiring(),
             Self::File(file) => file.wiring(),
             Self::Stdout(stdout) => stdout.wiring(),
+            Self::Postgres(postgres) => postgres.wiring(),
         }
     }
 }

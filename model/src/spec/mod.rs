@@ -13,8 +13,10 @@ pub(crate) mod dynamic;
 pub(crate) mod form;
 pub(crate) mod function;
 mod json_schema;
+mod lending;
 mod overlay;
 pub(crate) mod pipeline;
+pub(crate) mod postgres;
 pub(crate) mod quantity;
 mod submission;
 #[cfg(test)]
@@ -28,6 +30,7 @@ use std::sync::Arc;
 pub use change::{Change, plan_change};
 pub use diagnostics::{Diagnostic, Diagnostics, Position};
 pub use json_schema::json_schema;
+pub use lending::{LentColumn, Loan};
 pub use quantity::{Duration, Size, Time};
 pub use submission::{Submission, load_submission};
 

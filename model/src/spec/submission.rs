@@ -19,13 +19,20 @@ pub fn load_submission(
     files: &[SpecFile],
     env: &dyn Fn(&str) -> Option<String>,
 ) -> Result<String, Diagnostics> {
-    let Submission { document, .. } = Submission::new(super::load(files, env)?.document)?;
-    if has(&document, SPEC) {
-        Plan::new(&document)?;
+    super::load(files, env)?.document.to_submission()
+}
+
+impl Document {
+    /// As `load_submission`, for what has been loaded.
+    pub fn to_submission(&self) -> Result<String, Diagnostics> {
+        let Submission { document, .. } = Submission::new(self.clone())?;
+        if has(&document, SPEC) {
+            Plan::new(&document)?;
+        }
+        // Indentation must not take a spec past the limit. JSON is YAML too.
+        let yaml = document.to_yaml();
+        Ok(if yaml.len() > MAX_SPEC_BYTES { document.to_json() } else { yaml })
     }
-    // Indentation must not take a spec past the limit. JSON is YAML too.
-    let yaml = document.to_yaml();
-    Ok(if yaml.len() > MAX_SPEC_BYTES { document.to_json() } else { yaml })
 }
 
 impl Submission {

@@ -20,7 +20,7 @@ use tokio_postgres::types::FromSql;
 
 use self::group_commit::Append;
 use self::pool::{Parameters, Pool};
-use self::settings::Settings;
+pub use self::settings::Settings;
 use crate::{CompactedCopy, Head, Lease, PartitionId, Result, Store, StoreError, Term};
 
 /// For everything but appends, which have one more of their own so that they never queue here.
@@ -278,7 +278,7 @@ fn part_checksum(id: PartitionId, copy: CompactedCopy, index: u32, body: &[u8]) 
 }
 
 /// The client's own message names only the kind of error.
-fn explain(error: &tokio_postgres::Error) -> String {
+pub fn explain(error: &tokio_postgres::Error) -> String {
     let cause =
         std::error::Error::source(error).map_or(String::new(), |cause| format!(": {cause}"));
     error

@@ -14,6 +14,7 @@ use super::settings::Settings;
 use super::{explain, migrate};
 use crate::{Result, StoreError};
 
+const DEFAULT_SCHEMA: &str = "tailrace";
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 /// Longer than the server's own limit below, so that it is usually the server that gives up.
 const CALL_TIMEOUT: Duration = Duration::from_secs(35);
@@ -97,6 +98,7 @@ impl Pool {
 
     async fn connect(&self) -> Result<Connection> {
         let Settings { config, tls, schema, .. } = &self.settings;
+        let schema = schema.as_deref().unwrap_or(DEFAULT_SCHEMA);
         let failure = |error| self.failure(&error);
         let (client, socket) = config.connect(tls.clone()).await.map_err(failure)?;
         let socket = tokio::spawn(socket).abort_handle();

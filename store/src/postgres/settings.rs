@@ -10,14 +10,13 @@ use tokio_postgres::Config;
 use tokio_postgres::config::{Host, SslMode, TargetSessionAttrs};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
-const DEFAULT_SCHEMA: &str = "tailrace";
 const KEEPALIVE: Duration = Duration::from_secs(5);
 
 pub struct Settings {
     pub config: Config,
     pub tls: MakeRustlsConnect,
     /// Of `[a-z0-9_]`, so it is safe inside SQL.
-    pub schema: String,
+    pub schema: Option<String>,
     /// Names the server in messages. Never holds the password.
     pub place: String,
 }
@@ -31,10 +30,11 @@ struct OwnOptions {
     sslkey: Option<String>,
 }
 
-impl Settings {
-    pub fn parse(url: &str, password: Option<String>) -> Result<Self, String> {
+impl OwnOptions {
+    /// Also returns the URL without them, which the client would not know.
+    fn take_from(url: &str) -> (Self, String) {
         let (base, query) = url.split_once('?').unwrap_or((url, ""));
-        let (mut own, mut passed_on) = (OwnOptions::default(), Vec::new());
+        let (mut own, mut passed_on) = (Self::default(), Vec::new());
         for option in query.split('&').filter(|option| !option.is_empty()) {
             let (name, value) = option.split_once('=').unwrap_or((option, ""));
             let slot = match name {
@@ -51,8 +51,21 @@ impl Settings {
             *slot =
                 Some(percent_encoding::percent_decode_str(value).decode_utf8_lossy().into_owned());
         }
-        let parsed = format!("{base}?{}", passed_on.join("&")).parse::<Config>();
-        let mut config = parsed.map_err(|error| super::explain(&error))?;
+        (own, format!("{base}?{}", passed_on.join("&")))
+    }
+}
+
+impl Settings {
+    /// The files that `parse` would read for `url`.
+    pub fn files(url: &str) -> Vec<String> {
+        let (own, _) = OwnOptions::take_from(url);
+        let roots = own.sslrootcert.filter(|path| path != "system");
+        [roots, own.sslcert, own.sslkey].into_iter().flatten().collect()
+    }
+
+    pub fn parse(url: &str, password: Option<String>) -> Result<Self, String> {
+        let (own, rest) = OwnOptions::take_from(url);
+        let mut config = rest.parse::<Config>().map_err(|error| super::explain(&error))?;
         if config.get_hosts().is_empty() || config.get_user().is_none() {
             return Err("write it as postgres://USER@HOST:PORT/DATABASE".into());
         }
@@ -77,9 +90,10 @@ impl Settings {
         };
         config.ssl_mode(if encrypts { SslMode::Require } else { SslMode::Disable });
 
-        let schema = own.schema.clone().unwrap_or_else(|| DEFAULT_SCHEMA.into());
+        let schema = own.schema.clone();
         let is_plain = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '_';
-        if !(1..=63).contains(&schema.len()) || !schema.chars().all(is_plain) {
+        if schema.iter().any(|name| !(1..=63).contains(&name.len()) || !name.chars().all(is_plain))
+        {
             return Err("a schema's name is 1 to 63 lower-case letters, digits and `_`".into());
         }
         let host = match &config.get_hosts()[0] {

@@ -157,7 +157,8 @@ impl Origin {
         }
         for (&slot, queue) in lane.slots.iter().zip(&mut self.sinks).filter(|_| !stage.muted) {
             let Slot { sink, schema, .. } = &stage.slots[slot];
-            if let Some(messages) = flow.read(&sink.inputs, schema)? {
+            let read = if sink.nests_inputs() { Flow::read_nested } else { Flow::read };
+            if let Some(messages) = read(flow, &sink.inputs, schema)? {
                 self.emitted += messages.bytes() as u64;
                 queue.push(messages, self.frontier);
             }

@@ -1,5 +1,7 @@
 //! When a sink's writer opens, commits and tries again, and what becomes of the rows it refuses.
 
+use std::collections::HashMap;
+
 use tailrace_connectors::format::row_as_json;
 use tailrace_connectors::sink::{Outcome, Part, Refusal, SinkOrigin};
 use tailrace_connectors::source::BadRecord;
@@ -53,6 +55,9 @@ pub struct SinkDriver {
     policy: ErrorPolicy,
     /// Records that must be durable before the writer goes on, as (partition, number).
     awaited: Vec<(usize, u64)>,
+    /// The frontiers of a batch that had refusals, by partition. What is left of it goes next, and
+    /// alone: were newer rows added each time, a steady flow of bad ones would let none commit.
+    remainder: HashMap<usize, u64>,
     /// The writer is blocked on the ledger.
     noting: bool,
     /// The writer was made under settings that have since changed.
@@ -77,6 +82,7 @@ impl SinkDriver {
             phase: Phase::Closed { retry_at: 0 },
             policy: ErrorPolicy::new(&sink.name, sink.on_error.clone()),
             awaited: Vec::new(),
+            remainder: HashMap::new(),
             noting: false,
             outdated: false,
             has_opened: false,
@@ -206,6 +212,7 @@ impl SinkDriver {
         if refusals.is_empty() {
             return Err(internal("a sink refused a batch but named no row"));
         }
+        self.remainder = shares.iter().map(|share| (share.partition, share.frontier)).collect();
         for (part, share) in shares.iter().enumerate() {
             let mut refused = Vec::new();
             for Refusal { row, error, .. } in refusals.iter().filter(|refusal| refusal.part == part)
@@ -357,14 +364,16 @@ impl SinkDriver {
         }
         let mut room =
             (slot.sink.tuning.max_batch_rows.max(1), slot.sink.tuning.max_batch_size.max(1));
-        let mut shares = Vec::new();
+        let (mut shares, remainder) = (Vec::new(), std::mem::take(&mut self.remainder));
+        let unlimited = remainder.is_empty().then_some(u64::MAX);
         // The fullest first, so that a limit starves no partition.
         let mut order: Vec<usize> = (0..partitions.len()).collect();
         order.sort_by_key(|&index| std::cmp::Reverse(queue(slot, &mut partitions[index]).bytes()));
         for index in order {
             let queue = queue(slot, &mut partitions[index]);
             queue.cut(room);
-            match queue.offer(&mut room)? {
+            let limit = remainder.get(&index).copied().or(unlimited).unwrap_or(0);
+            match queue.offer(&mut room, limit)? {
                 (_, 0) => {}
                 (offers, frontier) if offers.is_empty() => queue.pass(frontier),
                 (offers, frontier) => shares.push(Share { partition: index, offers, frontier }),

@@ -128,11 +128,11 @@ impl SinkQueue {
         }
     }
 
-    /// Whole chunks, while `room` (rows, bytes) lasts, and the progress that they make.
-    pub fn offer(&self, room: &mut (usize, usize)) -> Result<(Vec<Offer>, u64), Fault> {
+    /// Whole chunks up to `limit`, while `room` (rows, bytes) lasts, and the progress that they make.
+    pub fn offer(&self, room: &mut (usize, usize), limit: u64) -> Result<(Vec<Offer>, u64), Fault> {
         let (mut offers, mut frontier) = (Vec::new(), 0);
         for Chunk { messages, bytes, frontier: end } in &self.chunks {
-            if room.0 == 0 || room.1 == 0 {
+            if room.0 == 0 || room.1 == 0 || *end > limit {
                 break;
             }
             *room = (room.0.saturating_sub(messages.len()), room.1.saturating_sub(*bytes));

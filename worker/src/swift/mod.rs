@@ -2,6 +2,7 @@
 
 mod bad;
 mod function;
+mod nested;
 mod projection;
 
 use std::collections::HashMap;

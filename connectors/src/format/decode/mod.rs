@@ -68,6 +68,12 @@ impl Decoder {
         self.settle(Ok(()))
     }
 
+    /// Adds a row of nulls, even where columns are required.
+    pub fn push_blank(&mut self) {
+        self.fields.builders.iter_mut().for_each(builder::Builder::push_null);
+        self.rows += 1;
+    }
+
     fn read(&mut self, record: &[u8]) -> Result<(), Problem> {
         let Self { fields, rows, tape, .. } = self;
         match &mut self.syntax {

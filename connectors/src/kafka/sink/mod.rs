@@ -32,7 +32,7 @@ use self::refusal::{Facts, Verdict};
 use self::session::{Interrupted, Session};
 use super::cluster::Cluster;
 use super::settings::Settings;
-use crate::sink::{Ledger, Outcome, Part, Refusal, SinkContext, SinkOrigin, Writer};
+use crate::sink::{Ledger, Outcome, Part, SinkContext, SinkOrigin, Writer, locate};
 use crate::{Policy, stored};
 
 /// Each needs a producer, with its threads.
@@ -280,18 +280,4 @@ impl TopicWriter {
         }
         Ok(facts)
     }
-}
-
-/// `refused` is ascending.
-fn locate(parts: &[Part], refused: impl Iterator<Item = (usize, String)>) -> Vec<Refusal> {
-    let rows = |part: usize| parts[part].rows.iter().map(|batch| batch.num_rows()).sum::<usize>();
-    let (mut part, mut first, mut end) = (0, 0, rows(0));
-    let locate = |(id, error)| {
-        while id >= end {
-            part += 1;
-            (first, end) = (end, end + rows(part));
-        }
-        Refusal { part, row: id - first, error }
-    };
-    refused.map(locate).collect()
 }

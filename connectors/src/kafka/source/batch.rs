@@ -104,6 +104,7 @@ impl Batcher {
         self.metadata.check(message)?;
         match message.value() {
             Some(value) => self.decoder.push(value)?,
+            None if self.metadata.marks_tombstones() => self.decoder.push_blank(),
             None => self.decoder.push_null()?,
         }
         self.metadata.push(message);

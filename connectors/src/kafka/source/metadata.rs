@@ -1,4 +1,5 @@
-//! The columns that read a record's key, headers, offset, partition, timestamp or topic.
+//! The columns that read a record's key, headers, offset, partition, timestamp or topic, or say
+//! whether it is a tombstone.
 
 use std::sync::Arc;
 
@@ -49,6 +50,11 @@ impl MetadataColumns {
         Self { topic: topic.to_owned(), schema: schema.arrow(), columns, json: Vec::new() }
     }
 
+    /// Whether a column marks tombstones, which then need no values.
+    pub fn marks_tombstones(&self) -> bool {
+        self.columns.iter().any(|column| column.property == Metadata::Tombstone)
+    }
+
     /// Says why the record is bad, before any column has taken it.
     pub fn check(&self, message: &Message<'_>) -> Result<(), String> {
         for column in &self.columns {
@@ -89,6 +95,7 @@ impl MetadataColumns {
                 Metadata::Offset => numbers.append_value(message.offset() as i64),
                 Metadata::Partition => numbers.append_value(message.partition().into()),
                 Metadata::Timestamp => numbers.append_option(timestamp(message)),
+                Metadata::Tombstone => numbers.append_value(message.value().is_none().into()),
             }
         }
     }
@@ -102,9 +109,10 @@ impl MetadataColumns {
         let (_, mut arrays, _) = decoded.into_parts();
         for column in &mut self.columns {
             let values: ArrayRef = match column.property {
-                Metadata::Offset | Metadata::Partition | Metadata::Timestamp => {
-                    Arc::new(column.numbers.finish())
-                }
+                Metadata::Offset
+                | Metadata::Partition
+                | Metadata::Timestamp
+                | Metadata::Tombstone => Arc::new(column.numbers.finish()),
                 _ => Arc::new(column.bytes.finish()),
             };
             let ty = self.schema.field(column.index).data_type();

@@ -182,7 +182,7 @@ fn metadata(
     ty: &ColumnType,
     field: &Field,
 ) -> Checked<Metadata> {
-    use ColumnType::{Bytes, Int32, Int64, Json, String, Timestamp, UInt64};
+    use ColumnType::{Bool, Bytes, Int32, Int64, Json, String, Timestamp, UInt64};
     let (metadata, types): (_, &[ColumnType]) = match kind {
         column::Metadata::Key => (Metadata::Key, &[String, Bytes]),
         column::Metadata::Headers => (Metadata::Headers, &[Json]),
@@ -191,6 +191,7 @@ fn metadata(
         column::Metadata::Partition => (Metadata::Partition, &[Int32, Int64]),
         column::Metadata::Timestamp => (Metadata::Timestamp, &[Timestamp]),
         column::Metadata::Topic => (Metadata::Topic, &[String]),
+        column::Metadata::Tombstone => (Metadata::Tombstone, &[Bool]),
     };
     if types.contains(ty) {
         return Ok(metadata);

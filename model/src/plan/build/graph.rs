@@ -109,7 +109,8 @@ impl<'a> Node<'a> {
             return Err(field.problem("a computation has this name too; rename one of them"));
         }
         let wiring = sink.wiring();
-        let inputs = ports(&field, "input", wiring.input, wiring.inputs)?;
+        let inputs = super::postgres::ports(sink, &field)
+            .unwrap_or_else(|| ports(&field, "input", wiring.input, wiring.inputs))?;
         if inputs.is_empty() {
             return Err(field.problem("`input` is missing"));
         }

@@ -5,7 +5,7 @@
 //! uses, and the nodes that they pass through are planned again without them.
 
 mod aggregate;
-mod columns;
+pub(super) mod columns;
 mod computation;
 mod flow;
 mod format;
@@ -13,6 +13,7 @@ mod function;
 mod graph;
 mod kafka;
 mod loading;
+pub(super) mod postgres;
 mod projection;
 mod prune;
 mod resource;
@@ -93,7 +94,7 @@ fn add_node(
             spec.on_error.as_ref()
         }
         Kind::Sink(spec) => {
-            let sink = sink::plan(plan, pipeline, node, spec, shared_schema(plan, node)?)?;
+            let sink = sink::plan(plan, pipeline, node, spec)?;
             plan.sinks.insert(name.clone(), sink);
             spec.wiring().on_error
         }

@@ -52,6 +52,8 @@ pub fn plan(
                 "only `required` applies here; the other options belong in a source's `schema`";
             return Err(field.problem(message));
         }
+        // Decoding also knows that a tombstone needs no values.
+        let plain = Column { required: plain.required && !decoded, ..plain };
         let Some(Output { expression, written }) = outputs.get(name.as_str()) else {
             let unknown = unknown("column", name, outputs.keys().copied());
             return Err(field.key_problem(format!("`{}` does not give this: {unknown}", node.name)));

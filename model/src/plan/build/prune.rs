@@ -29,16 +29,7 @@ pub fn prune(
     let mut narrowed = HashMap::new();
     for node in graph.nodes.iter().rev() {
         let input = match node.kind {
-            // Nothing says which columns a function reads.
-            Kind::Computation(spec) if spec.function.is_some() => {
-                for port in &node.inputs {
-                    let columns = plan.streams[port.stream].schema.columns.iter();
-                    wanted.entry(port.stream).or_default().extend(columns.map(|c| c.name.clone()));
-                }
-                continue;
-            }
-            Kind::Sink(_) => plan.sinks[node.name].input_schema.clone(),
-            Kind::Computation(_) => {
+            Kind::Computation(spec) if spec.function.is_none() => {
                 let computation = &plan.computations[node.name];
                 let mut unused = passed_through[node.name].clone();
                 for wanted in node.outputs.iter().filter_map(|port| wanted.get(port.stream)) {
@@ -49,6 +40,14 @@ pub fn prune(
                     narrowed.insert(node.name, (input.clone(), unused));
                 }
                 input
+            }
+            // A sink reads every column, and nothing says which a function reads.
+            Kind::Computation(_) | Kind::Sink(_) => {
+                for port in &node.inputs {
+                    let columns = plan.streams[port.stream].schema.columns.iter();
+                    wanted.entry(port.stream).or_default().extend(columns.map(|c| c.name.clone()));
+                }
+                continue;
             }
         };
         for port in &node.inputs {

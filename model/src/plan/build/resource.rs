@@ -12,6 +12,9 @@ pub fn check_all(pipeline: &Pipeline) -> Checked<()> {
     let nowhere = Field::default();
     all(pipeline.spec.resources.iter().map(|(name, resource)| match resource {
         Resource::Kafka(_) => kafka::resource(&pipeline.spec, name, &nowhere).map(drop),
+        Resource::Postgres(_) => {
+            super::postgres::resource(&pipeline.spec, name, &nowhere).map(drop)
+        }
         Resource::Companion(_) => function::companion(pipeline, name, &nowhere).map(drop),
     }))
     .map(drop)

@@ -18,6 +18,8 @@ const MAX_BATCH_ROWS: u64 = 1 << 24;
 const MAX_BYTES: u64 = 512 << 20;
 /// Without a wait, a trickle of rows would make a file of each.
 const FILE_BATCH_INTERVAL: Duration = Duration::from_secs(1);
+/// Or a transaction of each.
+const TABLE_BATCH_INTERVAL: Duration = Duration::from_millis(500);
 
 pub fn field(section: &str, name: &str) -> Field {
     Field::top("dynamic_spec").key(section).key(name)
@@ -107,6 +109,9 @@ pub fn sink(pipeline: &Pipeline, name: &str, spec: &Sink) -> Checked<SinkTuning>
     let mut tuning = SinkTuning::default();
     if let Sink::File(_) = spec {
         tuning.max_batch_interval = FILE_BATCH_INTERVAL;
+    }
+    if let Sink::Postgres(_) = spec {
+        tuning.max_batch_interval = TABLE_BATCH_INTERVAL;
     }
     let Some(settings) = pipeline.dynamic_spec.sinks.get(name) else { return Ok(tuning) };
     let field = field("sinks", name);

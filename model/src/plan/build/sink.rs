@@ -14,8 +14,15 @@ pub fn plan(
     pipeline: &Pipeline,
     node: &Node,
     spec: &connector::Sink,
-    input_schema: Schema,
 ) -> Checked<Sink> {
+    let (input_schema, inputs) = match super::postgres::nested(plan, node, spec) {
+        Some(nested) => nested,
+        None => {
+            let schema = super::shared_schema(plan, node)?;
+            let inputs = inputs(plan, node, &schema)?;
+            (schema, inputs)
+        }
+    };
     let field = &node.field;
     let columns: Vec<_> = input_schema.columns.iter().collect();
     let target = match spec {
@@ -30,11 +37,13 @@ pub fn plan(
         connector::Sink::Stdout(spec) => {
             format::plan(&spec.format(), Medium::Stdout, &columns, field).map(Target::Stdout)
         }
+        connector::Sink::Postgres(spec) => {
+            super::postgres::sink(&pipeline.spec, node, spec, &input_schema).map(Target::Postgres)
+        }
     };
     let on_error = on_error(spec.wiring().on_error, field);
     let (target, (on_error, tuning)) =
         both(target, both(on_error, settings::sink(pipeline, node.name, spec)))?;
-    let inputs = inputs(plan, node, &input_schema)?;
     let delivery = match spec.wiring().delivery {
         None | Some(connector::Delivery::Exactly) => Delivery::ExactlyOnce,
         Some(connector::Delivery::AtLeast) => Delivery::AtLeastOnce,

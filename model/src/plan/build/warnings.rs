@@ -18,6 +18,7 @@ impl Plan {
         let mut warnings = Problems::default();
         unread_streams(&document.pipeline.spec, &mut warnings);
         plain_secrets(&document.pipeline.spec, &mut warnings);
+        super::postgres::warn(&document.pipeline.spec, &mut warnings);
         idle_settings(&document.pipeline, &mut warnings);
         warnings
     }

@@ -29,6 +29,13 @@ impl Comparison<'_> {
             }
             (Target::File(old), Target::File(new)) => old.format == new.format,
             (Target::Stdout(old), Target::Stdout(new)) => old == new,
+            (Target::Postgres(_), Target::Postgres(_)) => {
+                // A refused row is known by its place among those of its position.
+                let same_order =
+                    old.inputs.iter().zip(&new.inputs).all(|(a, b)| a.stream == b.stream);
+                self.keep_unless_drained(&field.key("tables"), same_order || !new.nests_inputs());
+                true
+            }
             _ => return,
         };
         if !same_format && old.input_schema == new.input_schema {

@@ -4,6 +4,7 @@ mod change;
 mod functions;
 mod loading;
 mod planning;
+mod postgres;
 mod pruning;
 mod sources;
 mod submission;
