@@ -70,6 +70,23 @@ vega_datasets() {
   fill_once "$folder" unpack_npm "vega-datasets@$version" && echo "$folder/data"
 }
 
+install_conda() { # PINS FOLDER
+  if ! command -v micromamba >/dev/null; then
+    echo "Put micromamba on PATH, then try again: it installs what ${1#"$checkout"/} lists."
+    return 1
+  fi
+  echo "Installing the packages of ${1#"$checkout"/}"
+  micromamba create --quiet --yes --override-channels --channel conda-forge \
+    --prefix "$2/packages" --file "$1"
+}
+
+# Prints the path of SeaweedFS's one program, fetching it the first time.
+seaweedfs() {
+  local folder pins=$checkout/tests/services/s3.environment.yml
+  folder=$(pinned_folder seaweedfs "$pins")
+  fill_once "$folder" install_conda "$pins" && echo "$folder/packages/bin/weed"
+}
+
 # Prints the path of the binary that cargo builds in the profile folder `debug` or `release`.
 built_binary() { # FOLDER
   local target

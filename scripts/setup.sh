@@ -100,4 +100,5 @@ check_rust
 [[ $purpose == build || $purpose == lint ]] ||
   jars kafka "$checkout/tests/services/kafka.pom.xml" >/dev/null
 [[ $purpose != test ]] || vega_datasets >/dev/null
+[[ $purpose != test ]] || seaweedfs >/dev/null
 [[ $purpose == build || $purpose == bench ]] || "$checkout/scripts/check-sdks.sh" setup

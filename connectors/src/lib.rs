@@ -3,11 +3,14 @@
 mod file;
 pub mod format;
 mod generator;
+mod http;
 mod kafka;
 mod policy;
 mod postgres;
 mod replay;
 mod resource_manager;
+mod s3;
+mod schema_registry;
 mod secret;
 pub mod sink;
 pub mod source;

@@ -69,7 +69,12 @@ impl Machine {
     }
 
     fn files(&self, path: String) -> Box<dyn Source> {
-        self.source(plan::Source::File(FileSource { path, format: Format::Json, finite: true }))
+        self.source(plan::Source::File(FileSource {
+            path,
+            s3: None,
+            format: Format::Json,
+            finite: true,
+        }))
     }
 
     fn open_sink(&self, path: String) -> Result<Vec<u64>, Fault> {
@@ -82,7 +87,12 @@ impl Machine {
             buffer_size: 1 << 20,
             resources: self.resources.clone(),
         };
-        let target = Target::File(FileSink { path, format: Format::Json });
+        let target = Target::File(FileSink {
+            path,
+            s3: None,
+            partition_by: Vec::new(),
+            format: Format::Json,
+        });
         tailrace_connectors::writer(&target, context)?.open(&[], &mut NoLedger)
     }
 

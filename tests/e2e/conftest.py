@@ -14,6 +14,7 @@ from driver import Tailrace
 from folders import Folder
 from functions import Functions
 from oracle import Oracle
+from registry import Registry
 from services import Service
 from tables import Database
 from topics import Kafka
@@ -55,7 +56,7 @@ def cluster(tailrace):
 
 @pytest.fixture
 def own_service():
-    """Starts `etcd`, `kafka` or `postgres` for this test alone, with its script's variables."""
+    """Starts a service of tests/services for this test alone, with its script's variables."""
     services = []
     with tempfile.TemporaryDirectory() as folder:
         # Under root, PostgreSQL runs as another user, who must be able to reach its folder.
@@ -68,6 +69,13 @@ def own_service():
         yield start
         for service in services:
             service.stop()
+
+
+@pytest.fixture
+def registry():
+    mock = Registry()
+    yield mock
+    mock.close()
 
 
 @pytest.fixture

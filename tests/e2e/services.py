@@ -1,4 +1,4 @@
-"""A test's own etcd or PostgreSQL, which it may crash without disturbing any other test."""
+"""A test's own etcd, PostgreSQL or S3 server, which it may crash without disturbing any other."""
 
 import os
 import shlex
@@ -17,6 +17,7 @@ class Service:
 
     def start(self):
         variables = dict(word.partition("=")[::2] for word in shlex.split(self._run("start")))
+        self.variables = variables
         self.url = variables[f"TAILRACE_TEST_{self.name.upper()}"]
         return self
 

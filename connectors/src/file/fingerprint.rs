@@ -26,6 +26,11 @@ impl Fingerprint {
         Self::below(file, file.metadata()?.len())
     }
 
+    /// For an object, whose tag changes with its content.
+    pub fn of_tag(size: u64, tag: &str) -> Self {
+        Self { size, head: xxh3_64(tag.as_bytes()), tail: 0 }
+    }
+
     fn below(file: &File, size: u64) -> io::Result<Self> {
         let length = size.min(SAMPLE);
         let mut sample = vec![0; length as usize];

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use glob::{MatchOptions, Pattern};
 use tailrace_model::fault::Fault;
+use tailrace_model::plan::S3_SCHEME;
 
 /// The files that `path` names now, in name order.
 pub fn list(path: &str) -> Result<Vec<String>, Fault> {
@@ -56,16 +57,12 @@ fn matching(path: &str) -> Result<Vec<PathBuf>, Fault> {
         path.rmatch_indices('/').map(|(at, _)| at).find(|&at| Path::new(&path[..at]).is_dir());
     let (folder, rest) = path.split_at(folder.unwrap_or(0));
     let pattern = Pattern::escape(folder) + rest;
-    let invalid = |error: glob::PatternError| {
-        let message = format!("{path} is neither a file nor a valid glob: {}", error.msg);
-        Fault::needs_person("file_not_found", message)
-    };
     // The walk's own test for dot files panics on a name that is not UTF-8, so it comes after.
     let visible = MatchOptions { require_literal_leading_dot: true, ..MatchOptions::new() };
     let wanted: Vec<Pattern> =
         rest.split('/').filter(|part| part.starts_with('.')).flat_map(Pattern::new).collect();
     let mut files = Vec::new();
-    for file in glob::glob(&pattern).map_err(invalid)? {
+    for file in glob::glob(&pattern).map_err(|error| invalid_glob(path, &error))? {
         let file = file.map_err(|e| unreadable(&e.path().to_string_lossy(), e.error()))?;
         let hidden = file.strip_prefix(folder).unwrap_or(&file).iter().any(|part| {
             let part = part.to_string_lossy();
@@ -78,9 +75,16 @@ fn matching(path: &str) -> Result<Vec<PathBuf>, Fault> {
     Ok(files)
 }
 
+pub fn invalid_glob(path: &str, error: &glob::PatternError) -> Fault {
+    let message = format!("{path} is neither a file nor a valid glob: {}", error.msg);
+    Fault::needs_person("file_not_found", message)
+}
+
 pub fn no_match(path: &str) -> Fault {
     let base = match std::env::current_dir() {
-        Ok(base) if Path::new(path).is_relative() => format!(" in {}", base.display()),
+        Ok(base) if Path::new(path).is_relative() && !path.starts_with(S3_SCHEME) => {
+            format!(" in {}", base.display())
+        }
         _ => String::new(),
     };
     Fault::needs_person(
@@ -93,6 +97,9 @@ pub fn no_match(path: &str) -> Fault {
 }
 
 pub fn unreadable(path: &str, error: &io::Error) -> Fault {
+    if let Some(fault) = error.get_ref().and_then(|inner| inner.downcast_ref::<Fault>()) {
+        return fault.clone();
+    }
     let message = format!("cannot read {path}: {error}");
     match error.kind() {
         ErrorKind::NotFound | ErrorKind::NotADirectory => Fault::needs_person(

@@ -1,14 +1,16 @@
-//! Files on a local or shared disk. Each file is a source partition, and a position is a record's
-//! number in it, counted from 1.
+//! Files on a local or shared disk, or on S3. Each file is a source partition, and a position is a
+//! record's number in it, counted from 1.
 
 mod cursor;
 mod fingerprint;
 mod listing;
 mod names;
+mod objects;
 mod parquet;
 mod reader;
 mod sink;
 mod source;
+mod span;
 #[cfg(test)]
 mod tests;
 mod text;

@@ -16,9 +16,12 @@ use tailrace_model::time;
 use super::cursor::{Cursor, Detail, FIRST_POSITION};
 use super::fingerprint::{Fingerprint, changed};
 use super::listing::unreadable;
+use super::objects;
 use super::parquet::ParquetPass;
+use super::span::{Opened, Span};
 use super::text::TextPass;
 use crate::format::Decoder;
+use crate::s3::Bucket;
 use crate::source::{Reader, Resume, SourceBatch, SourceContext, SourceEvent};
 use crate::stored;
 
@@ -32,7 +35,7 @@ const MAX_PARKED: usize = 16;
 /// What a pass starts from.
 pub struct Opening<'a> {
     pub path: &'a str,
-    pub file: File,
+    pub file: Span,
     pub cursor: Cursor,
     /// Whether the file may grow, so that its end does not end a record.
     pub follow: bool,
@@ -64,9 +67,16 @@ struct Partition {
     passed_at: Instant,
 }
 
+impl Partition {
+    fn is_all_read(&self) -> bool {
+        self.cursor.exhausted && self.cursor.position == self.frontier
+    }
+}
+
 pub struct FileReader {
     format: Format,
     follow: bool,
+    bucket: Option<Bucket>,
     context: SourceContext,
     /// One for all text files, so that a column which some of them lack raises no warning.
     decoder: Option<Decoder>,
@@ -89,6 +99,7 @@ pub struct FileReader {
 impl FileReader {
     pub fn new(
         plan: &plan::FileSource,
+        bucket: Option<Bucket>,
         context: SourceContext,
         resumes: Vec<Resume>,
     ) -> Result<Self, Fault> {
@@ -121,6 +132,7 @@ impl FileReader {
         Ok(Self {
             format: plan.format.clone(),
             follow: !plan.finite,
+            bucket,
             context,
             decoder,
             round: (0..partitions.len()).collect(),
@@ -142,14 +154,29 @@ impl FileReader {
 
     /// Nothing if the file has nothing new.
     fn begin_pass(&mut self, at: usize) -> Result<Option<Pass>, Fault> {
+        let partition = &self.partitions[at];
+        let follow = self.follow && self.bucket.is_none();
+        let opened = match (&self.bucket, partition.cursor) {
+            _ if partition.is_all_read() && !follow => None,
+            (Some(bucket), cursor) => {
+                Some((objects::open(bucket, &partition.path, cursor.file, &self.format)?, cursor))
+            }
+            (None, _) => self.open_on_disk(at)?,
+        };
+        let Some((file, cursor)) = opened else { return Ok(None) };
+        let Partition { path, frontier, .. } = &self.partitions[at];
+        let (context, warnings) = (&self.context, &mut self.warnings);
+        let opening = Opening { path, file, cursor, follow, context, warnings };
+        Ok(Some(match &mut self.decoder {
+            Some(decoder) => Pass::Text(Box::new(TextPass::new(opening, &self.format, decoder)?)),
+            None => Pass::Parquet(Box::new(ParquetPass::new(opening, *frontier)?)),
+        }))
+    }
+
+    fn open_on_disk(&mut self, at: usize) -> Result<Option<(Span, Cursor)>, Fault> {
         let partition = &mut self.partitions[at];
-        let path = partition.path.as_str();
+        let (path, all_read) = (partition.path.as_str(), partition.is_all_read());
         let failed = |error| unreadable(path, &error);
-        let all_read =
-            partition.cursor.exhausted && partition.cursor.position == partition.frontier;
-        if all_read && !self.follow {
-            return Ok(None);
-        }
         let metadata = match std::fs::metadata(path) {
             Err(error) if error.kind() == ErrorKind::NotFound && all_read => {
                 self.warnings.push(format!("{path} was removed after it had been read to its end"));
@@ -190,12 +217,7 @@ impl FileReader {
                 ));
             }
         }
-        let (context, warnings) = (&self.context, &mut self.warnings);
-        let opening = Opening { path, file, cursor, follow: self.follow, context, warnings };
-        Ok(Some(match &mut self.decoder {
-            Some(decoder) => Pass::Text(Box::new(TextPass::new(opening, &self.format, decoder)?)),
-            None => Pass::Parquet(Box::new(ParquetPass::new(opening, partition.frontier)?)),
-        }))
+        Ok(Some((Span::new(Opened::Disk(file), cursor.file.size), cursor)))
     }
 
     /// Reads one batch of the round's first file, and says whether its pass has more.

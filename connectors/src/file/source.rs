@@ -11,13 +11,14 @@ use tailrace_model::schema::Schema;
 use super::cursor::{Detail, FIRST_POSITION};
 use super::fingerprint::Fingerprint;
 use super::listing::{list, no_match, unreadable};
-use super::parquet;
 use super::reader::FileReader;
+use super::{objects, parquet};
+use crate::s3::{Access, Bucket};
 use crate::source::{Reader, Resume, Source, SourceContext, SourcePartition};
 use crate::{Policy, ResourceManager, stored};
 
 pub fn source(plan: &plan::FileSource, context: SourceContext) -> Result<Box<dyn Source>, Fault> {
-    Ok(Box::new(FileSource { plan: plan.clone(), context }))
+    Ok(Box::new(FileSource { plan: plan.clone(), context, bucket: None }))
 }
 
 /// Opens every file as a run would, which reads its header or its Parquet schema.
@@ -33,18 +34,48 @@ pub fn check_source(plan: &plan::FileSource, schema: &Schema) -> Result<(), Faul
         buffer_size: max_batch_size,
         resources: ResourceManager::new(Policy::Everything),
     };
-    let partitions =
-        FileSource { plan: plan.clone(), context: context.clone() }.discover(&[], true)?;
+    let mut source = FileSource { plan: plan.clone(), context, bucket: None };
+    let partitions = source.discover(&[], true)?;
     let from_start = |partition| Resume { partition, position: FIRST_POSITION, cursor: Vec::new() };
-    FileReader::new(plan, context, partitions.into_iter().map(from_start).collect())?.check()
+    source.reader(partitions.into_iter().map(from_start).collect())?.check()
 }
 
 struct FileSource {
     plan: plan::FileSource,
     context: SourceContext,
+    bucket: Option<Bucket>,
 }
 
 impl FileSource {
+    fn bucket(&mut self) -> Result<Option<Bucket>, Fault> {
+        if let (Some(s3), None) = (&self.plan.s3, &self.bucket) {
+            let resources = &self.context.resources;
+            self.bucket = Some(Bucket::new(s3, &self.plan.path, Access::Read, resources)?);
+        }
+        Ok(self.bucket.clone())
+    }
+
+    fn reader(&mut self, partitions: Vec<Resume>) -> Result<FileReader, Fault> {
+        let bucket = self.bucket()?;
+        FileReader::new(&self.plan, bucket, self.context.clone(), partitions)
+    }
+
+    fn on_disk(&self, known: &HashSet<&String>) -> Result<Vec<(String, Fingerprint)>, Fault> {
+        let policy = self.context.resources.policy();
+        policy.check_path(&self.plan.path)?;
+        let mut found = Vec::new();
+        for name in list(&self.plan.path)?.into_iter().filter(|name| !known.contains(name)) {
+            policy.check_path(&name)?;
+            match self.fingerprint(&name) {
+                Ok(file) => found.extend(file.map(|file| (name, file))),
+                // Renamed since the listing, as a file that was being uploaded is.
+                Err(error) if error.kind() == ErrorKind::NotFound => {}
+                Err(error) => return Err(unreadable(&name, &error)),
+            }
+        }
+        Ok(found)
+    }
+
     /// Nothing while a followed file has too little in it to be known again.
     fn fingerprint(&self, path: &str) -> io::Result<Option<Fingerprint>> {
         let file = File::open(path)?;
@@ -61,21 +92,14 @@ impl FileSource {
 impl Source for FileSource {
     fn discover(&mut self, known: &[String], _first: bool) -> Result<Vec<SourcePartition>, Fault> {
         let known: HashSet<&String> = known.iter().collect();
-        let policy = self.context.resources.policy();
-        policy.check_path(&self.plan.path)?;
+        let files = match self.bucket()? {
+            Some(bucket) => objects::list(&bucket, &self.plan.path)?,
+            None => self.on_disk(&known)?,
+        };
         let mut found = Vec::new();
-        for name in list(&self.plan.path)?.into_iter().filter(|name| !known.contains(name)) {
-            policy.check_path(&name)?;
-            match self.fingerprint(&name) {
-                Ok(Some(file)) => {
-                    let detail = stored::encode(&Detail { file })?;
-                    found.push(SourcePartition { name, start: FIRST_POSITION, detail });
-                }
-                Ok(None) => {}
-                // Renamed since the listing, as a file that was being uploaded is.
-                Err(error) if error.kind() == ErrorKind::NotFound => {}
-                Err(error) => return Err(unreadable(&name, &error)),
-            }
+        for (name, file) in files.into_iter().filter(|(name, _)| !known.contains(name)) {
+            let detail = stored::encode(&Detail { file })?;
+            found.push(SourcePartition { name, start: FIRST_POSITION, detail });
         }
         if self.plan.finite && found.is_empty() && known.is_empty() {
             return Err(no_match(&self.plan.path));
@@ -84,6 +108,6 @@ impl Source for FileSource {
     }
 
     fn open(&mut self, partitions: Vec<Resume>) -> Result<Box<dyn Reader>, Fault> {
-        Ok(Box::new(FileReader::new(&self.plan, self.context.clone(), partitions)?))
+        Ok(Box::new(self.reader(partitions)?))
     }
 }

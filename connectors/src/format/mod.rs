@@ -1,12 +1,12 @@
-//! Records to columns and back: JSON, CSV and raw bytes. Finding where records start and end is
-//! the connector's job.
+//! Records to columns and back: JSON, CSV and raw bytes, and for reading Avro, Protobuf and
+//! Debezium's envelope. Finding where records start and end is the connector's job.
 
 mod decode;
 mod encode;
 #[cfg(test)]
 mod tests;
 
-pub use decode::{Decoder, csv_fields};
+pub use decode::{Decoder, Pushed, csv_fields};
 pub use encode::{Encoder, Records, as_text, row_as_json};
 use tailrace_model::fault::Fault;
 
@@ -19,6 +19,10 @@ fn unfit(message: impl Into<String>) -> Fault {
 
 fn parquet_has_no_records() -> Fault {
     unfit("parquet is a format of whole files, not of single records: use json, csv or raw")
+}
+
+fn only_for_kafka_sources() -> Fault {
+    unfit("this format can only be read, and only by a Kafka source")
 }
 
 fn raw_needs_one_column() -> Fault {

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use super::{Debezium, PartitionBy, S3Resource, WriterSchema};
 use crate::time::Micros;
 
 #[derive(Debug, Clone, PartialEq)]
@@ -46,6 +47,10 @@ pub enum Format {
     /// in a Kafka sink, the only one that is not the key, a header or the timestamp.
     Raw,
     Parquet,
+    Avro(WriterSchema),
+    Protobuf(WriterSchema),
+    /// Changes to a table. The schema may have the column `DELETED`, which no record holds.
+    Debezium(Debezium),
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -137,6 +142,8 @@ pub struct KafkaSink {
 pub struct FileSource {
     /// A file or a glob.
     pub path: String,
+    /// Present if `path` starts with `s3://`.
+    pub s3: Option<Box<S3Resource>>,
     pub format: Format,
     pub finite: bool,
 }
@@ -145,6 +152,9 @@ pub struct FileSource {
 pub struct FileSink {
     /// A folder.
     pub path: String,
+    /// Present if `path` starts with `s3://`.
+    pub s3: Option<Box<S3Resource>>,
+    pub partition_by: Vec<PartitionBy>,
     pub format: Format,
 }
 

@@ -2,6 +2,8 @@
 
 mod build;
 mod connector;
+mod encoding;
+mod file;
 mod function;
 mod postgres;
 mod tuning;
@@ -11,6 +13,8 @@ use indexmap::IndexMap;
 pub(crate) use build::columns::schema as declared_schema;
 pub(crate) use build::postgres::resource as postgres_resource;
 pub use connector::*;
+pub use encoding::*;
+pub use file::*;
 pub use function::*;
 pub use postgres::*;
 pub use tuning::*;
@@ -53,6 +57,8 @@ pub struct Computation {
     /// What its expressions see: the inputs' shared columns, or those that a reader decodes.
     /// Empty for a function, whose streams each have their own, in and out.
     pub input_schema: Schema,
+    /// Where there is one, expressions see its schema instead.
+    pub unnest: Option<Unnest>,
     pub filter: Option<Expression>,
     pub logic: Logic,
     /// Each gets every row. All have the schema `output_schema`.
@@ -80,6 +86,16 @@ pub enum Logic {
     },
     Aggregate(Aggregate),
     Function(Function),
+}
+
+#[derive(Debug, Clone)]
+pub struct Unnest {
+    /// A list column of `input_schema`.
+    pub column: usize,
+    pub indexed: bool,
+    pub keep_empty: bool,
+    /// `input_schema` with the item in the list's place, then the item's index if `indexed`.
+    pub schema: Schema,
 }
 
 #[derive(Debug, Clone, Copy)]

@@ -7,11 +7,14 @@ use serde::Deserialize;
 
 use super::column::Columns;
 use super::diagnostics::excerpt;
+use super::encoding::{DecimalHandling, EncodingOptions, Envelope, RegistryResource};
 use super::form::{Name, Named, Text, TextOr, from_text};
 use super::function::CompanionResource;
+use super::partition_by::PartitionBy;
 use super::pipeline::OnError;
 use super::postgres::{PostgresResource, PostgresSink};
 use super::quantity::{Duration, Rate, Time};
+use super::s3::S3Resource;
 use crate::plan::KafkaStart;
 
 #[derive(Debug, PartialEq, Deserialize, JsonSchema)]
@@ -20,6 +23,8 @@ use crate::plan::KafkaStart;
 pub enum Resource {
     Kafka(KafkaResource),
     Postgres(PostgresResource),
+    S3(S3Resource),
+    SchemaRegistry(RegistryResource),
     Companion(CompanionResource),
 }
 
@@ -72,6 +77,8 @@ pub enum Format {
     Csv,
     Raw,
     Parquet,
+    Avro,
+    Protobuf,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -147,6 +154,22 @@ impl Source {
             Self::Generator(_) => None,
         }
     }
+
+    pub fn encoding(&self) -> EncodingOptions<'_> {
+        match self {
+            Self::Kafka(kafka) => EncodingOptions {
+                schema_registry: kafka.schema_registry.as_deref(),
+                schema_file: kafka.schema_file.as_deref(),
+                message_type: kafka.message_type.as_deref(),
+                envelope: kafka.envelope,
+                decimal_handling: kafka.decimal_handling,
+            },
+            &Self::File(FileSource { envelope, decimal_handling, .. }) => {
+                EncodingOptions { envelope, decimal_handling, ..EncodingOptions::default() }
+            }
+            Self::Generator(_) => EncodingOptions::default(),
+        }
+    }
 }
 
 with_format! {
@@ -163,6 +186,16 @@ with_format! {
         pub group_id: Option<String>,
         /// What to do when records were deleted before they were read. `pause` by default.
         pub on_lost_offsets: Option<OnLostOffsets>,
+        /// For Avro and Protobuf: the resource that has the schema whose id each record starts with.
+        pub schema_registry: Option<String>,
+        /// For Avro and Protobuf: the .avsc or .proto file that every record was written with.
+        pub schema_file: Option<String>,
+        /// The Protobuf message that records are, if `schema_file` has several.
+        pub message_type: Option<String>,
+        /// Reads each record as a change to a table, and adds the column `_deleted`.
+        pub envelope: Option<Envelope>,
+        /// Debezium's decimal.handling.mode, for JSON with no schema in it. `precise` by default.
+        pub decimal_handling: Option<DecimalHandling>,
     }
 }
 
@@ -209,12 +242,18 @@ pub enum OnLostProgress {
 
 with_format! {
     pub struct FileSource {
-        /// A file or a glob, plain or gzip.
+        /// A file or a glob, plain or gzip, on disk or at s3://BUCKET/KEY.
         pub path: String,
+        /// For an s3:// path.
+        pub resource: Option<String>,
         /// The output stream's declared schema by default.
         pub schema: Option<Columns>,
         /// True by default.
         pub finite: Option<bool>,
+        /// Reads each record as a change to a table, and adds the column `_deleted`.
+        pub envelope: Option<Envelope>,
+        /// Debezium's decimal.handling.mode, for JSON with no schema in it. `precise` by default.
+        pub decimal_handling: Option<DecimalHandling>,
     }
 }
 
@@ -306,8 +345,12 @@ sink! {
 
 sink! {
     pub struct FileSink {
-        /// A folder.
+        /// A folder, on disk or at s3://BUCKET/PREFIX.
         pub path: String,
+        /// For an s3:// path.
+        pub resource: Option<String>,
+        /// A level of NAME=VALUE folders for each entry.
+        pub partition_by: Option<Vec<PartitionBy>>,
     }
 }
 

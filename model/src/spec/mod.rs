@@ -10,14 +10,17 @@ pub(crate) mod connector;
 mod decode;
 pub(crate) mod diagnostics;
 pub(crate) mod dynamic;
+pub(crate) mod encoding;
 pub(crate) mod form;
 pub(crate) mod function;
 mod json_schema;
 mod lending;
 mod overlay;
+pub(crate) mod partition_by;
 pub(crate) mod pipeline;
 pub(crate) mod postgres;
 pub(crate) mod quantity;
+pub(crate) mod s3;
 mod submission;
 #[cfg(test)]
 mod tests;

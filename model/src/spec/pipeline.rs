@@ -6,7 +6,7 @@ use serde::Deserialize;
 use super::column::Columns;
 use super::connector::{Resource, Sink, Source};
 use super::dynamic::DynamicSpec;
-use super::form::{Name, Named, Text};
+use super::form::{Name, Named, Text, TextOr};
 use super::function::Function;
 use super::quantity::Duration;
 
@@ -55,6 +55,8 @@ pub struct Computation {
     /// Streams with the same columns, unless a function reads them.
     pub inputs: Option<Vec<Name>>,
     pub event_time: Option<EventTime>,
+    /// A list column to turn into a row for each item, before `where` and `select`.
+    pub unnest: Option<TextOr<Text, Unnest>>,
     /// A SQL condition. Rows for which it is not true are dropped.
     #[serde(rename = "where")]
     pub filter: Option<Text>,
@@ -94,6 +96,20 @@ pub struct EventTime {
     pub out_of_orderness: Option<Duration>,
     /// An event further ahead of the clock does not move the watermark. 10m by default.
     pub max_skew: Option<Duration>,
+}
+
+#[derive(Debug, PartialEq, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Unnest {
+    /// A list. The item takes its place.
+    pub column: String,
+    /// The item's name. The list's by default.
+    #[serde(rename = "as")]
+    pub name: Option<String>,
+    /// A column to add, for the item's place in its list, counted from 1.
+    pub index: Option<String>,
+    /// Whether a null or empty list gives one row with a null item, rather than none.
+    pub keep_empty: Option<bool>,
 }
 
 /// Tumbling (`size`), hopping (`size` and `every`) or session (`gap`).

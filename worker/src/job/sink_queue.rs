@@ -37,7 +37,7 @@ impl Offer {
 
 fn message_id(messages: &Messages, row: usize) -> (u64, u32) {
     let position = messages.positions[row];
-    let index = messages.positions[..row].iter().rev().take_while(|&&p| p == position).count();
+    let index = row - messages.count_before(position);
     (position, index as u32)
 }
 

@@ -4,6 +4,7 @@ mod bad;
 mod function;
 mod nested;
 mod projection;
+mod unnest;
 
 use std::collections::HashMap;
 
@@ -19,6 +20,7 @@ use tailrace_model::plan::{Computation, Input};
 use tailrace_model::time::Micros;
 use tailrace_proto::Sample;
 
+use self::unnest::Unnest;
 use crate::messages::Messages;
 use crate::sample::{self, Filtered};
 
@@ -116,6 +118,7 @@ impl Flow {
 pub struct Swift {
     inputs: Vec<Input>,
     input_schema: SchemaRef,
+    unnest: Option<Unnest>,
     projection: Projection,
     outputs: Vec<String>,
     policy: ErrorPolicy,
@@ -134,6 +137,7 @@ impl Swift {
         Self {
             inputs: computation.inputs.clone(),
             input_schema: computation.input_schema.arrow(),
+            unnest: computation.unnest.as_ref().map(Unnest::new),
             projection: Projection::new(
                 computation.filter.clone(),
                 columns.to_vec(),
@@ -159,7 +163,10 @@ impl Swift {
         undecoded: Undecoded,
         flow: &mut Flow,
     ) -> Result<(), Fault> {
-        let Projected { rows, lineage, bad: failed } = self.projection.apply(&input.rows)?;
+        let Projected { rows, lineage, bad: failed } = match &self.unnest {
+            Some(unnest) => unnest.apply(&input.rows, &self.projection)?,
+            None => self.projection.apply(&input.rows)?,
+        };
         let output = input.derive(rows, lineage.as_deref());
         for stream in &self.outputs {
             flow.insert(stream, output.clone());

@@ -7,6 +7,7 @@ use arrow::compute::concat_batches;
 use arrow::datatypes::SchemaRef;
 use tailrace_model::expr::Expression;
 use tailrace_model::fault::Fault;
+use tailrace_model::plan::DELETED;
 use tailrace_model::schema::Schema;
 
 use crate::messages::{batch, internal, take_rows};
@@ -16,6 +17,8 @@ pub struct Projection {
     filter: Option<Expression>,
     columns: Vec<Expression>,
     required: Vec<usize>,
+    /// The column that marks deletes, which may hold nothing but their key.
+    deleted: Option<usize>,
     schema: SchemaRef,
 }
 
@@ -30,7 +33,13 @@ pub struct Projected {
 impl Projection {
     pub fn new(filter: Option<Expression>, columns: Vec<Expression>, output: &Schema) -> Self {
         let required = (0..output.columns.len()).filter(|&c| output.columns[c].required).collect();
-        Self { filter, columns, required, schema: output.arrow() }
+        Self {
+            filter,
+            columns,
+            required,
+            deleted: output.index_of(DELETED),
+            schema: output.arrow(),
+        }
     }
 
     pub fn apply(&self, input: &RecordBatch) -> Result<Projected, Fault> {
@@ -77,8 +86,12 @@ impl Projection {
             return Ok((RecordBatch::new_empty(Arc::clone(&self.schema)), lineage));
         }
         let columns = self.columns.iter().map(|c| run(c, &rows)).collect::<Result<Vec<_>, _>>()?;
-        if let Some(&null) = self.required.iter().find(|&&column| columns[column].null_count() > 0)
-        {
+        let deleted = self.deleted.and_then(|column| columns[column].as_boolean_opt());
+        let is_kept = |row| !deleted.is_some_and(|marks| marks.is_valid(row) && marks.value(row));
+        let lacks = |column: &dyn Array| {
+            column.null_count() > 0 && (0..column.len()).any(|r| column.is_null(r) && is_kept(r))
+        };
+        if let Some(&null) = self.required.iter().find(|&&column| lacks(&columns[column])) {
             return Err(format!(
                 "column `{}` is required, but is null",
                 self.schema.field(null).name()

@@ -23,6 +23,7 @@ use tailrace_model::schema::{ColumnType, Schema};
 use super::cursor::{Cursor, FIRST_POSITION};
 use super::names::{list_names, match_names};
 use super::reader::{Opening, Step};
+use super::span::Span;
 use crate::source::{SourceBatch, SourceContext};
 
 const MAGIC: [u8; 4] = *b"PAR1";
@@ -40,6 +41,7 @@ pub fn is_unfinished(file: &File, size: u64) -> io::Result<bool> {
 
 pub struct ParquetPass {
     path: String,
+    file: Span,
     batches: ParquetRecordBatchReader,
     /// For each declared column, its index in the batches, which keep the file's order.
     columns: Vec<usize>,
@@ -55,7 +57,7 @@ pub struct ParquetPass {
 impl ParquetPass {
     pub fn new(opening: Opening, frontier: u64) -> Result<Self, Fault> {
         let Opening { path, file, mut cursor, context, .. } = opening;
-        let metadata = guarded(path, || load_metadata(&file))?;
+        let metadata = guarded(path, &file, || load_metadata(&file))?;
         let roots = find_columns(metadata.schema(), &context.schema, path)?;
         let columns = roots.iter().map(|root| roots.iter().filter(|r| *r < root).count()).collect();
         let stored = metadata.parquet_schema().root_schema().get_fields();
@@ -81,19 +83,19 @@ impl ParquetPass {
         let row_size = usize::try_from(size / end).unwrap_or(usize::MAX).max(1);
         let batch_rows = context.max_batch_rows.min(context.max_batch_size / row_size).max(1);
         let projection = ProjectionMask::roots(metadata.parquet_schema(), roots);
-        let builder = ParquetRecordBatchReaderBuilder::new_with_metadata(file, metadata)
+        let builder = ParquetRecordBatchReaderBuilder::new_with_metadata(file.clone(), metadata)
             .with_projection(projection)
             .with_row_groups(groups)
             .with_offset(offset as usize)
             .with_batch_size(batch_rows);
-        let batches = guarded(path, || builder.build())?;
+        let batches = guarded(path, &file, || builder.build())?;
         cursor.position = frontier.min(end);
-        Ok(Self { path: path.to_owned(), batches, columns, uuids, cursor, end, row_size })
+        Ok(Self { path: path.to_owned(), file, batches, columns, uuids, cursor, end, row_size })
     }
 
     pub fn step(&mut self, context: &SourceContext) -> Result<Step, Fault> {
         let first = self.cursor.position;
-        let stored = guarded(&self.path, || match self.batches.next() {
+        let stored = guarded(&self.path, &self.file, || match self.batches.next() {
             Some(batch) => Ok(Some(render::uuids(batch?.project(&self.columns)?, &self.uuids)?)),
             None if first < self.end => Err(ParquetError::EOF("rows are missing".to_owned())),
             None => Ok(None),
@@ -119,7 +121,7 @@ impl ParquetPass {
     }
 }
 
-fn load_metadata(file: &File) -> Result<ArrowReaderMetadata, ParquetError> {
+fn load_metadata(file: &Span) -> Result<ArrowReaderMetadata, ParquetError> {
     let metadata = ArrowReaderMetadata::load(file, ArrowReaderOptions::new())?;
     // Spark's INT96 times are read as nanoseconds by default, which wrap after the year 2262.
     let stored = metadata.parquet_schema().root_schema().get_fields();
@@ -165,12 +167,19 @@ fn find_columns(stored: &ArrowSchema, schema: &Schema, path: &str) -> Result<Vec
 }
 
 /// The library panics on some kinds of damage, which must pause the job rather than end the worker.
-fn guarded<T>(path: &str, read: impl FnOnce() -> Result<T, ParquetError>) -> Result<T, Fault> {
+fn guarded<T>(
+    path: &str,
+    file: &Span,
+    read: impl FnOnce() -> Result<T, ParquetError>,
+) -> Result<T, Fault> {
     let cause = match tailrace_model::panic::catch(read) {
         Ok(Ok(value)) => return Ok(value),
         Ok(Err(error)) => error.to_string(),
         Err(_) => "its data is inconsistent".to_owned(),
     };
+    if let Some(outage) = file.outage() {
+        return Err(outage);
+    }
     Err(Fault::needs_person(
         "file_damaged",
         format!("cannot read {path} as Parquet ({cause}); check the `format`, or replace the file"),

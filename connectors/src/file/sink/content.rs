@@ -62,7 +62,7 @@ impl Content {
     }
 
     /// An encoder's fault travels inside the I/O error.
-    pub fn write(&mut self, rows: &[RecordBatch], out: &mut (impl Write + Send)) -> io::Result<()> {
+    pub fn write(&mut self, rows: &[RecordBatch], out: &mut dyn Write) -> io::Result<()> {
         match self {
             Self::Lines { encoder, .. } => {
                 if let Some(header) = encoder.header() {

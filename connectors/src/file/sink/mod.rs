@@ -6,26 +6,36 @@
 //! writer that has been replaced can neither touch its successor's files nor publish a new one.
 
 mod content;
+mod disk;
 mod folder;
+mod partition;
+mod s3;
 
+use std::collections::{BTreeSet, HashSet};
+
+use arrow::array::RecordBatch;
 use serde::{Deserialize, Serialize};
 use tailrace_model::fault::Fault;
 use tailrace_model::plan;
 use xxhash_rust::xxh3::xxh3_64;
 
 use self::content::Content;
-use self::folder::Folder;
-use crate::sink::{Ledger, Outcome, Part, SinkContext, SinkOrigin, Writer};
-use crate::{ResourceManager, stored};
+use self::folder::{Folder, NotedFile};
+use crate::sink::{Ledger, Outcome, Part, Refusal, SinkContext, SinkOrigin, Writer};
+use crate::{Policy, ResourceManager, stored};
 
 const UNFINISHED: &str = ".tmp";
-/// Leaves room for the origin and two numbers in a name of 255 bytes.
+/// Leaves room for the origin and four numbers in a name of 255 bytes.
 const MAX_LABEL: usize = 80;
+/// Of one commit, whose notes list them all.
+const MAX_FILES: usize = 10_000;
+/// Every epoch repeats a note, so one that lists more is replaced once they are published.
+const MAX_FILES_LEFT_NOTED: usize = 16;
 
 pub fn writer(plan: &plan::FileSink, context: SinkContext) -> Result<Box<dyn Writer>, Fault> {
     Ok(Box::new(FileWriter {
-        path: plan.path.clone(),
-        folder: Folder::new(&plan.path),
+        plan: plan.clone(),
+        folder: folder_of(plan, &context.resources)?,
         content: Content::new(&plan.format, &context.schema)?,
         label: label(&context.sink),
         origins: Vec::new(),
@@ -34,7 +44,12 @@ pub fn writer(plan: &plan::FileSink, context: SinkContext) -> Result<Box<dyn Wri
 }
 
 pub fn check_target(plan: &plan::FileSink) -> Result<(), Fault> {
-    Folder::new(&plan.path).check()
+    folder_of(plan, &ResourceManager::new(Policy::Everything))?.check()
+}
+
+fn folder_of(plan: &plan::FileSink, resources: &ResourceManager) -> Result<Box<dyn Folder>, Fault> {
+    folder::at(&plan.path, plan.s3.as_deref(), resources)
+        .ok_or_else(|| Fault::needs_person("internal", format!("{} has no resource", plan.path)))
 }
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -47,10 +62,12 @@ struct Note {
     files: Vec<NotedFile>,
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
-struct NotedFile {
-    unfinished: String,
-    name: String,
+/// One origin's share of a commit.
+struct Share {
+    origin: usize,
+    note: Note,
+    /// For each of the note's files.
+    rows: Vec<Vec<RecordBatch>>,
 }
 
 struct Origin {
@@ -72,9 +89,8 @@ impl Origin {
 }
 
 struct FileWriter {
-    /// As the spec has it.
-    path: String,
-    folder: Folder,
+    plan: plan::FileSink,
+    folder: Box<dyn Folder>,
     content: Content,
     label: String,
     origins: Vec<Origin>,
@@ -82,23 +98,34 @@ struct FileWriter {
 }
 
 impl FileWriter {
-    fn create_folder(&self) -> Result<(), Fault> {
-        self.resources.policy().check_path(&self.path)?;
-        self.folder.create()
-    }
-
-    fn write(&mut self, part: &Part) -> Result<NotedFile, Fault> {
-        let Origin { prefix, lease, progress } = &self.origins[part.origin];
-        let frontier = part.frontier;
+    /// Names a file for each folder that `part` has rows for.
+    fn share(&self, part: &Part, sorted: partition::Sorted) -> Result<Share, Fault> {
+        let (Origin { prefix, lease, progress }, frontier) =
+            (&self.origins[part.origin], part.frontier);
         if frontier <= *progress {
             let message =
                 format!("{prefix}* was given rows below {frontier}, but has all below {progress}");
             return Err(Fault::needs_person("internal", message));
         }
-        let name = format!("{prefix}{frontier:020}.{}", self.content.extension());
-        let unfinished = format!(".{prefix}{frontier:020}.{lease}{UNFINISHED}");
-        self.folder.write(&unfinished, |file| self.content.write(&part.rows, file))?;
-        Ok(NotedFile { unfinished, name })
+        let extension = self.content.extension();
+        let file = |(index, folder): (usize, &String)| {
+            // Some file systems take two folders that differ in letter case for one.
+            let number = if folder.is_empty() { String::new() } else { format!("-{index}") };
+            NotedFile {
+                // With both ends in its name, an upload that lands late replaces only its like.
+                unfinished: format!(
+                    ".{prefix}{frontier:020}-{progress}{number}.{lease}{UNFINISHED}"
+                ),
+                name: format!("{folder}{prefix}{frontier:020}{number}.{extension}"),
+            }
+        };
+        let files = sorted.folders.keys().enumerate().map(file).collect();
+        let note = Note { progress: frontier, folder: self.folder.absolute(), files };
+        Ok(Share { origin: part.origin, note, rows: sorted.folders.into_values().collect() })
+    }
+
+    fn write(&mut self, file: &NotedFile, rows: &[RecordBatch]) -> Result<(), Fault> {
+        self.folder.write(&file.unfinished, &mut |out| self.content.write(rows, out))
     }
 
     /// Notes that an origin has nothing left to publish.
@@ -106,33 +133,91 @@ impl FileWriter {
         let note = Note { progress: self.origins[origin].progress, ..Note::default() };
         Ok((origin, stored::encode(&note)?))
     }
+
+    /// Publishes what an earlier writer noted. A dot file that is gone was published, whether or
+    /// not its reader has left it here.
+    fn finish(&mut self, note: &Note, drained: bool) -> Result<(), Fault> {
+        if self.folder.publish(&note.files)?.into_iter().all(|published| published)
+            || note.folder == self.folder.absolute()
+            || drained
+        {
+            return Ok(());
+        }
+        let earlier = folder::at(&note.folder, self.plan.s3.as_deref(), &self.resources);
+        let mut earlier = earlier.ok_or_else(|| {
+            let message = format!(
+                "files may be left to publish in {}; put the sink's `path` and `resource` back, \
+                 and stop the pipeline before changing them",
+                note.folder
+            );
+            Fault::needs_person("file_unwritable", message)
+        })?;
+        earlier.publish(&note.files).map(drop)
+    }
+
+    /// Publishes noted files. If one has gone, either a successor published it, and the next note
+    /// is fenced, or it was deleted.
+    fn publish(&mut self, shares: &[Share], ledger: &mut dyn Ledger) -> Result<(), Fault> {
+        let files: Vec<_> = shares.iter().flat_map(|share| &share.note.files).cloned().collect();
+        let mut published = self.folder.publish(&files)?.into_iter();
+        let mut taken_back = Vec::new();
+        for Share { origin, note, rows } in shares {
+            let files = note.files.iter().zip(rows).zip(published.by_ref());
+            let lost: Vec<_> = files.filter(|(_, published)| !published).map(|(f, _)| f).collect();
+            if lost.is_empty() {
+                continue;
+            } else if lost.len() == note.files.len() {
+                taken_back.push(self.settled(*origin)?);
+                continue;
+            }
+            // Going back would repeat the rows of the files that are out.
+            ledger.note(vec![(*origin, stored::encode(note)?)])?;
+            lost.iter().try_for_each(|(file, rows)| self.write(file, rows))?;
+            self.folder.sync()?;
+            let lost: Vec<_> = lost.into_iter().map(|(file, _)| file.clone()).collect();
+            if self.folder.publish(&lost)?.contains(&false) {
+                ledger.note(vec![(*origin, stored::encode(note)?)])?;
+                let message = format!(
+                    "something keeps deleting dot files in {}, and rows are lost; stop that, and \
+                     set the source's offsets back",
+                    note.folder
+                );
+                return Err(Fault::needs_person("file_unwritable", message));
+            }
+        }
+        if taken_back.is_empty() {
+            return Ok(());
+        }
+        ledger.note(taken_back)?;
+        let folder = self.folder.absolute();
+        let message = format!("an unfinished file in {folder} was deleted; leave dot files alone");
+        Err(Fault::retry("file_unwritable", message))
+    }
 }
 
 impl Writer for FileWriter {
     fn open(&mut self, origins: &[SinkOrigin], ledger: &mut dyn Ledger) -> Result<Vec<u64>, Fault> {
-        self.create_folder()?;
+        self.folder.create(&[])?;
         self.origins.clear();
-        for SinkOrigin { id, lease, note, .. } in origins {
+        let mut noted = HashSet::new();
+        for SinkOrigin { id, lease, note, drained, .. } in origins {
             let note: Note = match note.as_slice() {
                 [] => Note::default(),
                 bytes => stored::decode(bytes, &self.label)?,
             };
-            for file in &note.files {
-                // A dot file that is gone was published, whether or not its reader has left it here.
-                let earlier = Folder::new(&note.folder);
-                if !self.folder.publish(&file.unfinished, &file.name)?
-                    && earlier.publish(&file.unfinished, &file.name)?
-                {
-                    earlier.sync()?;
-                }
-            }
+            self.finish(&note, *drained)?;
+            noted.extend(note.files.into_iter().map(|file| file.unfinished));
             let prefix = format!("{}.{id}.", self.label);
             self.origins.push(Origin { prefix, lease: *lease, progress: note.progress });
         }
-        self.folder.sync()?;
 
-        let (mut leftovers, mut owners) = (Vec::new(), std::collections::BTreeSet::new());
-        for name in self.folder.dot_files()? {
+        let (mut leftovers, mut owners) = (Vec::new(), BTreeSet::new());
+        for name in self.folder.unfinished()? {
+            // A server that is starting may deny having a file. That must not cost its rows.
+            if noted.contains(&name) {
+                let message = format!("{name} in {} is yet to be published", self.plan.path);
+                return Err(Fault::retry("file_unwritable", message));
+            }
             if let Some(owner) = self.origins.iter().position(|origin| origin.left_behind(&name)) {
                 owners.insert(owner);
                 leftovers.push(name);
@@ -147,41 +232,43 @@ impl Writer for FileWriter {
     }
 
     fn commit(&mut self, parts: &[Part], ledger: &mut dyn Ledger) -> Result<Outcome, Fault> {
-        let refusals = self.content.refusals(parts)?;
+        let (mut shares, mut refusals) = (Vec::new(), self.content.refusals(parts)?);
+        for (index, part) in parts.iter().enumerate() {
+            let mut sorted = partition::sort(&self.plan.partition_by, &part.rows)?;
+            refusals.extend(sorted.refused.drain(..).map(|(row, error)| Refusal {
+                part: index,
+                row,
+                error,
+            }));
+            shares.push(self.share(part, sorted)?);
+        }
         if !refusals.is_empty() {
             return Ok(Outcome::Refused(refusals));
         }
-        self.create_folder()?;
-        let (mut files, mut notes) = (Vec::new(), Vec::new());
-        for part in parts {
-            let has_rows = part.rows.iter().any(|batch| batch.num_rows() > 0);
-            let file = if has_rows { Some(self.write(part)?) } else { None };
-            let (progress, folder) = (part.frontier, self.folder.absolute());
-            let note = Note { progress, folder, files: file.iter().cloned().collect() };
-            notes.push((part.origin, stored::encode(&note)?));
-            files.extend(file.map(|file| (part.origin, file)));
+        let files = || shares.iter().flat_map(|share| share.note.files.iter().zip(&share.rows));
+        if files().count() > MAX_FILES {
+            let message = format!(
+                "one batch would make {} files, over the limit of {MAX_FILES}; partition by columns \
+                 with fewer values, or lower the sink's `max_batch_rows`",
+                files().count()
+            );
+            return Err(Fault::needs_person("too_many_files", message));
         }
+        let subfolders = files().filter_map(|(file, _)| Some(file.name.rsplit_once('/')?.0));
+        self.folder.create(&subfolders.collect::<Vec<_>>())?;
+        files().try_for_each(|(file, rows)| self.write(file, rows))?;
         self.folder.sync()?;
         // If this fails the dot files stay, since some of the notes may have been stored.
-        ledger.note(notes)?;
+        let notes = shares.iter().map(|share| Ok((share.origin, stored::encode(&share.note)?)));
+        ledger.note(notes.collect::<Result<_, Fault>>()?)?;
+        self.publish(&shares, ledger)?;
 
-        let mut lost = Vec::new();
-        for (origin, file) in files {
-            if !self.folder.publish(&file.unfinished, &file.name)? {
-                lost.push(self.settled(origin)?);
-            }
-        }
-        if !lost.is_empty() {
-            // Either a successor published them, and this note is fenced, or they were deleted, and
-            // this takes the progress back so that they are written again.
-            ledger.note(lost)?;
-            let folder = self.folder.absolute();
-            let message =
-                format!("an unfinished file in {folder} was deleted; leave dot files alone");
-            return Err(Fault::retry("file_unwritable", message));
-        }
-        self.folder.sync()?;
         parts.iter().for_each(|part| self.origins[part.origin].progress = part.frontier);
+        let long = shares.iter().filter(|share| share.note.files.len() > MAX_FILES_LEFT_NOTED);
+        let notes = long.map(|share| self.settled(share.origin)).collect::<Result<Vec<_>, _>>()?;
+        if !notes.is_empty() {
+            ledger.note(notes)?;
+        }
         Ok(Outcome::Committed)
     }
 }

@@ -5,6 +5,7 @@ mod discovery;
 mod follow;
 mod json;
 mod parquet;
+mod partition;
 mod pause;
 mod sink;
 mod text;
@@ -109,7 +110,7 @@ impl Case {
             buffer_size: 1 << 20,
             resources: ResourceManager::new(Policy::Everything),
         };
-        Self { folder, plan: FileSource { path, format, finite: true }, context }
+        Self { folder, plan: FileSource { path, s3: None, format, finite: true }, context }
     }
 
     fn discover(&self, known: &[String]) -> Result<Vec<SourcePartition>, Fault> {

@@ -19,23 +19,28 @@ impl<F: FnMut(Notes) -> Result<(), Fault>> Ledger for F {
 }
 
 /// A sink with the origins `a` and `a-1`, and the notes that the store has for them.
-struct Sink {
-    root: TempDir,
-    plan: FileSink,
+pub struct Sink {
+    pub root: TempDir,
+    pub plan: FileSink,
     name: String,
-    schema: Schema,
+    pub schema: Schema,
     notes: [Vec<u8>; 2],
 }
 
 impl Sink {
-    fn new(format: Format) -> Self {
+    pub fn new(format: Format) -> Self {
         let root = tempfile::tempdir().unwrap();
-        let plan = FileSink { path: format!("{}/new/out", root.path().display()), format };
+        let path = format!("{}/new/out", root.path().display());
+        let plan = FileSink { path, s3: None, partition_by: Vec::new(), format };
         Self { root, plan, name: "out".into(), schema: id_and_name(), notes: Default::default() }
     }
 
     /// Stores the first `count` notes, and crashes unless `survive`.
-    fn ledger(&mut self, count: usize, survive: bool) -> impl FnMut(Notes) -> Result<(), Fault> {
+    pub fn ledger(
+        &mut self,
+        count: usize,
+        survive: bool,
+    ) -> impl FnMut(Notes) -> Result<(), Fault> {
         move |notes: Notes| {
             notes.into_iter().take(count).for_each(|(origin, note)| self.notes[origin] = note);
             if survive { Ok(()) } else { Err(Fault::retry("crash", "crash")) }
@@ -62,15 +67,15 @@ impl Sink {
         Ok((writer, progress))
     }
 
-    fn open(&mut self, lease: u64) -> (Box<dyn Writer>, Vec<u64>) {
+    pub fn open(&mut self, lease: u64) -> (Box<dyn Writer>, Vec<u64>) {
         self.try_open(lease).unwrap()
     }
 
-    fn commit(&mut self, writer: &mut Box<dyn Writer>, parts: &[Part]) {
+    pub fn commit(&mut self, writer: &mut Box<dyn Writer>, parts: &[Part]) {
         assert_eq!(writer.commit(parts, &mut self.ledger(2, true)), Ok(Outcome::Committed));
     }
 
-    fn path(&self, name: &str) -> PathBuf {
+    pub fn path(&self, name: &str) -> PathBuf {
         Path::new(&self.plan.path).join(name)
     }
 
@@ -82,7 +87,7 @@ impl Sink {
         names
     }
 
-    fn dot_files(&self) -> Vec<String> {
+    pub fn dot_files(&self) -> Vec<String> {
         self.names().into_iter().filter(|name| name.starts_with('.')).collect()
     }
 

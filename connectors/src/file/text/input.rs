@@ -1,16 +1,13 @@
 //! A file's text, after gzip and UTF-16, through a buffer that holds one record at most.
 
-use std::fs::File;
 use std::io::{self, ErrorKind, Read};
-use std::os::unix::fs::FileExt;
-use std::sync::Arc;
 
 use encoding_rs::{Encoding, UTF_16BE, UTF_16LE};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use flate2::read::MultiGzDecoder;
 use serde::{Deserialize, Serialize};
 
-use crate::file::fingerprint::shrank;
+use crate::file::span::Span;
 
 pub const BYTE_ORDER_MARK: &[u8] = b"\xef\xbb\xbf";
 const CHUNK: usize = 128 << 10;
@@ -24,26 +21,6 @@ pub struct Place {
     /// In the decompressed UTF-8 text, which for a plain file is the file itself.
     pub offset: u64,
     pub line: u64,
-}
-
-/// The part of a file that one pass reads.
-#[derive(Clone)]
-struct Span {
-    file: Arc<File>,
-    at: u64,
-    end: u64,
-}
-
-impl Read for Span {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let wanted = self.end.saturating_sub(self.at).min(buffer.len() as u64) as usize;
-        let read = self.file.read_at(&mut buffer[..wanted], self.at)?;
-        if read == 0 && wanted > 0 {
-            return Err(shrank());
-        }
-        self.at += read as u64;
-        Ok(read)
-    }
 }
 
 pub struct Input {
@@ -71,8 +48,7 @@ pub struct Input {
 
 impl Input {
     /// Starts after any byte order mark. `limit` is the size of the largest record.
-    pub fn new(file: File, size: u64, limit: usize, follow: bool) -> io::Result<Self> {
-        let span = Span { file: Arc::new(file), at: 0, end: size };
+    pub fn new(span: Span, limit: usize, follow: bool) -> io::Result<Self> {
         let mut input = Self {
             stream: Box::new(span.clone()),
             span,
@@ -130,7 +106,7 @@ impl Input {
 
     fn reopen(&mut self, offset: u64) -> io::Result<()> {
         let seekable = self.size().is_some();
-        self.stream = Box::new(Span { at: if seekable { offset } else { 0 }, ..self.span.clone() });
+        self.stream = Box::new(self.span.starting_at(if seekable { offset } else { 0 }));
         if self.gzip {
             self.stream = Box::new(MultiGzDecoder::new(self.span.clone()));
         }

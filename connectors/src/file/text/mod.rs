@@ -71,8 +71,7 @@ impl TextPass {
     pub fn new(opening: Opening, format: &Format, decoder: &mut Decoder) -> Result<Self, Fault> {
         let Opening { path, file, cursor, follow, context, warnings } = opening;
         let failed = |error| unreadable(path, &error);
-        let mut input =
-            Input::new(file, cursor.file.size, context.max_message_size, follow).map_err(failed)?;
+        let mut input = Input::new(file, context.max_message_size, follow).map_err(failed)?;
         if *format != Format::Raw {
             input.detect_unmarked_utf16().map_err(failed)?;
             if let Some(what) = other_format(input.ahead(8).map_err(failed)?) {
@@ -163,6 +162,7 @@ impl TextPass {
                 };
                 let (Ok(bytes) | Err(bytes)) = bytes;
                 match outcome {
+                    Ok(()) if decoder.len() == positions.len() => {}
                     Ok(()) => {
                         positions.push(position);
                         raw.iter_mut().for_each(|raw| raw.append_value(bytes));

@@ -67,6 +67,16 @@ impl Fields {
         }
     }
 
+    /// As `find`, for a name that has no escapes.
+    #[inline]
+    pub fn find_plain(&mut self, place: usize, name: &str) -> Option<usize> {
+        if name.contains('\\') {
+            self.look_up(name.as_bytes())
+        } else {
+            self.find(place, name.as_bytes())
+        }
+    }
+
     fn learn(&mut self, place: usize, key: &[u8]) -> Option<usize> {
         let index = if key.contains(&b'\\') {
             let quoted = [b"\"", key, b"\""].concat();
@@ -86,7 +96,8 @@ impl Fields {
         index
     }
 
-    fn look_up(&mut self, name: &[u8]) -> Option<usize> {
+    /// The column then counts as seen.
+    pub fn look_up(&mut self, name: &[u8]) -> Option<usize> {
         let found = self.sorted.binary_search_by(|&index| self.names[index].as_bytes().cmp(name));
         let index = found.ok().map(|at| self.sorted[at]);
         if let Some(index) = index {
@@ -105,12 +116,18 @@ impl Fields {
 
     /// Ends `row`: columns that got no value are null.
     #[inline]
-    pub fn complete(&mut self, row: usize) -> Result<(), Problem> {
+    pub fn fill(&mut self, row: usize) {
         for builder in &mut self.builders {
             if builder.len() == row {
                 builder.push_null();
             }
         }
+    }
+
+    /// Ends `row`, and checks its `required` columns.
+    #[inline]
+    pub fn complete(&mut self, row: usize) -> Result<(), Problem> {
+        self.fill(row);
         match self.required.iter().find(|&&index| !self.builders[index].nulls.is_valid(row)) {
             Some(&index) => Err(self.missing(index)),
             None => Ok(()),

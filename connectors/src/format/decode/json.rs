@@ -10,7 +10,7 @@ use super::fields::Fields;
 use super::problem::{Problem, excerpt};
 use crate::format::compact_json;
 
-const MAX_NESTING: usize = 128;
+pub const MAX_NESTING: usize = 128;
 
 /// Reads one object, which is valid UTF-8, as `row`.
 #[inline]
@@ -173,7 +173,7 @@ fn read_array(jiter: &mut Jiter, items: &mut Builder, depth: usize) -> Result<()
 }
 
 /// Skips a value, and returns its text.
-fn span<'j>(jiter: &mut Jiter<'j>, peek: Peek, depth: usize) -> Result<&'j [u8], Problem> {
+pub fn span<'j>(jiter: &mut Jiter<'j>, peek: Peek, depth: usize) -> Result<&'j [u8], Problem> {
     let start = jiter.current_index();
     skip(jiter, peek, depth)?;
     Ok(jiter.slice_to_current(start))
@@ -216,11 +216,12 @@ fn check_depth(depth: usize) -> Result<(), Problem> {
 }
 
 #[cold]
-fn not_an_object(record: &[u8]) -> Problem {
+pub fn not_an_object(record: &[u8]) -> Problem {
     Problem::malformed(match record.trim_ascii() {
         [] => "the record is empty, not a JSON object".to_owned(),
         [0, _, _, _, _, _, ..] => "the record starts with a zero byte, as those framed for a \
-                                   schema registry do, and is not a JSON object"
+                                   schema registry do, and is not a JSON object: check the source's \
+                                   `format`"
             .to_owned(),
         text => format!("{} is not a JSON object: check the source's `format`", excerpt(text)),
     })

@@ -51,6 +51,28 @@ impl TimeReader {
         Ok(Self { unit: column.unit, pattern, zone: column.timezone, saw_seconds: false })
     }
 
+    pub fn unit(&self) -> Option<TimestampUnit> {
+        self.unit
+    }
+
+    /// From a format that has a type for times. One that `is_local` is in the column's zone.
+    pub fn instant(&self, time: Micros, is_local: bool) -> Result<Micros, Problem> {
+        let offset = self.zone.filter(|_| is_local && YEARS.contains(&time));
+        let utc = time - offset.and_then(|zone| zone_offset(zone, time)).unwrap_or(0);
+        match YEARS.contains(&utc) {
+            true => Ok(utc),
+            false => Err(outside_years(format!("{time} microseconds").as_bytes(), "")),
+        }
+    }
+
+    /// From a format that has a type for dates.
+    pub fn day(&self, days: i64) -> Result<i32, Problem> {
+        match YEARS.contains(&days.saturating_mul(DAY)) {
+            true => Ok(days as i32),
+            false => Err(outside_years(format!("{days} days").as_bytes(), "")),
+        }
+    }
+
     /// From a JSON number.
     #[inline]
     pub fn timestamp_of_number(&mut self, text: &[u8]) -> Result<Micros, Problem> {

@@ -11,9 +11,11 @@ use tailrace_model::fault::Fault;
 use tailrace_model::plan::Format;
 use tailrace_model::schema::{ColumnType, Schema, is_json};
 
-use self::cells::{Cells, Object, write_json_string};
+pub(super) use self::cells::write_json_string;
+use self::cells::{Cells, Object};
 use self::csv::CsvWriter;
-use super::{parquet_has_no_records, raw_needs_one_column, unfit};
+pub(super) use self::time::TimeWriter;
+use super::{only_for_kafka_sources, parquet_has_no_records, raw_needs_one_column, unfit};
 
 /// Turns each row of a batch into a record.
 pub struct Encoder {
@@ -37,6 +39,9 @@ impl Encoder {
                 _ => return Err(raw_needs_one_column()),
             },
             Format::Parquet => return Err(parquet_has_no_records()),
+            Format::Avro(_) | Format::Protobuf(_) | Format::Debezium(_) => {
+                return Err(only_for_kafka_sources());
+            }
         };
         Ok(Self { syntax, schema: schema.arrow() })
     }

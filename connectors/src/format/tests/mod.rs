@@ -1,7 +1,9 @@
 //! Decoded values are shown by Arrow's own formatter, so that no test relies on our encoder to
 //! judge our decoder.
 
+mod avro;
 mod csv;
+mod debezium;
 mod json;
 mod output;
 mod properties;

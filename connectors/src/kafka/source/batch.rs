@@ -10,7 +10,8 @@ use tailrace_model::time::{MILLISECOND, Micros};
 
 use super::metadata::MetadataColumns;
 use super::partition::Partition;
-use crate::format::Decoder;
+use crate::ResourceManager;
+use crate::format::{Decoder, Pushed};
 use crate::kafka::native::Message;
 use crate::source::{BadRecord, SourceBatch, SourceContext, SourceEvent};
 
@@ -27,11 +28,20 @@ pub struct Batcher {
     size: usize,
 }
 
+/// For the columns of `schema` that are in a record's value.
+pub fn decoder(
+    plan: &KafkaSource,
+    schema: &Schema,
+    resources: &ResourceManager,
+) -> Result<Decoder, Fault> {
+    let columns = schema.columns.iter().filter(|column| column.metadata.is_none());
+    Decoder::for_messages(&plan.format, &Schema { columns: columns.cloned().collect() }, resources)
+}
+
 impl Batcher {
     pub fn new(plan: &KafkaSource, context: &SourceContext) -> Result<Self, Fault> {
-        let columns = context.schema.columns.iter().filter(|column| column.metadata.is_none());
         Ok(Self {
-            decoder: Decoder::new(&plan.format, &Schema { columns: columns.cloned().collect() })?,
+            decoder: decoder(plan, &context.schema, &context.resources)?,
             metadata: MetadataColumns::new(&plan.topic, &context.schema),
             // Arrow's offsets are 32 bits wide.
             max_batch_size: context.max_batch_size.min(1 << 28),
@@ -70,11 +80,19 @@ impl Batcher {
             if self.size > 0 && self.size + size > self.max_batch_size {
                 self.finish(partition, frontier, true, events)?;
             }
-            self.size += size;
-            if let Err(error) = self.push(&message, size) {
-                let raw = message.value().unwrap_or_default().to_vec();
-                self.bad.push(BadRecord { position: offset, raw, error });
+            match self.decode(&message, size) {
+                Ok(Ok(true)) => self.push(&message),
+                Ok(Ok(false)) => {}
+                Ok(Err(error)) => {
+                    let raw = message.value().unwrap_or_default().to_vec();
+                    self.bad.push(BadRecord { position: offset, raw, error });
+                }
+                // The records before it need not wait for the registry.
+                Err(fault) => {
+                    return self.finish(partition, frontier, true, events).and(Err(fault));
+                }
             }
+            self.size += size;
             frontier = offset + 1;
         }
         let backlog = frontier < limit && (backlog || partition.has_backlog(frontier));
@@ -94,19 +112,24 @@ impl Batcher {
         self.decoder.warnings(at_end)
     }
 
-    fn push(&mut self, message: &Message<'_>, size: usize) -> Result<(), String> {
+    fn decode(&mut self, message: &Message<'_>, size: usize) -> Result<Pushed, Fault> {
         if size > self.max_message_size {
-            return Err(format!(
+            return Ok(Err(format!(
                 "the record has {size} bytes, and the limit is {}; raise `max_message_size`",
                 self.max_message_size
-            ));
+            )));
         }
-        self.metadata.check(message)?;
-        match message.value() {
-            Some(value) => self.decoder.push(value)?,
-            None if self.metadata.marks_tombstones() => self.decoder.push_blank(),
-            None => self.decoder.push_null()?,
+        match self.metadata.check(message) {
+            Ok(()) if message.value().is_none() && self.metadata.marks_tombstones() => {
+                self.decoder.push_tombstone(message.key())
+            }
+            Ok(()) => self.decoder.push_message(message.key(), message.value()),
+            Err(error) => Ok(Err(error)),
         }
+    }
+
+    /// Adds the rest of a row whose value has been decoded.
+    fn push(&mut self, message: &Message<'_>) {
         self.metadata.push(message);
         self.positions.push(message.offset());
         if let Some(millis) = message.timestamp() {
@@ -115,7 +138,6 @@ impl Batcher {
         if let Some(raw) = &mut self.raw {
             raw.append_value(message.value().unwrap_or_default());
         }
-        Ok(())
     }
 
     fn finish(

@@ -19,14 +19,15 @@ use super::cluster::Cluster;
 use super::native::Edge;
 use super::settings::Settings;
 use crate::source::{Reader, Resume, Source, SourceContext, SourcePartition};
-use crate::{Policy, stored};
+use crate::{Policy, ResourceManager, stored};
 
 pub fn source(plan: &KafkaSource, context: SourceContext) -> Result<Box<dyn Source>, Fault> {
     Ok(Box::new(TopicSource { plan: plan.clone(), context, cluster: None }))
 }
 
-/// Checks that the topic can be reached, and that `start` is within it.
-pub fn check_source(plan: &KafkaSource, _schema: &Schema) -> Result<(), Fault> {
+/// Checks that the topic and its records' schemas can be reached, and that `start` is within it.
+pub fn check_source(plan: &KafkaSource, schema: &Schema) -> Result<(), Fault> {
+    batch::decoder(plan, schema, &ResourceManager::new(Policy::Everything))?.check()?;
     let cluster = Cluster::new(Settings::new(&plan.resource, &Policy::Everything)?)?;
     discover(&cluster, plan, &[], true).map(drop)
 }

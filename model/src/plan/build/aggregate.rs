@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use super::graph::{Graph, Kind};
-use super::{column_index, columns};
+use super::{column_index, columns, encoding};
 use crate::expr::{Expression, compile_aggregates};
 use crate::plan::{Aggregate, Window};
 use crate::schema::{Column, ColumnType, Schema};
@@ -106,15 +106,26 @@ fn gcd(a: Micros, b: Micros) -> Micros {
     if b == 0 { a } else { gcd(b, a % b) }
 }
 
-/// A running aggregate emits a key again whenever it changes, so adding its rows up counts twice.
+/// A running aggregate emits a key again whenever it changes, and so does a source of changes.
+/// Adding their rows up counts twice.
 pub fn refuse_updates(graph: &Graph) -> Checked<()> {
     let mut problems = Problems::default();
-    // For each stream of updates, the running aggregate that it comes from.
+    // For each stream of updates, the computation that it comes from.
     let mut updates: HashMap<&str, &str> = HashMap::new();
+    let mut change_readers = Vec::new();
     for node in &graph.nodes {
         let Kind::Computation(spec) = node.kind else { continue };
         let read = node.inputs.iter().find_map(|port| Some((port, *updates.get(port.stream)?)));
         let origin = match (spec.aggregate.is_some(), read) {
+            (true, Some((port, origin))) if change_readers.contains(&origin) => {
+                problems.add(port.field.problem(format!(
+                    "`{}` is a stream of changes from `{origin}`, and aggregating it would count a \
+                     row again at each update; mirror it to a table and aggregate there, or read \
+                     it with a `function`",
+                    port.stream
+                )));
+                continue;
+            }
             (true, Some((port, origin))) => {
                 problems.add(port.field.problem(format!(
                     "`{}` is a stream of updates from the running aggregate `{origin}`, and \
@@ -125,6 +136,10 @@ pub fn refuse_updates(graph: &Graph) -> Checked<()> {
                 continue;
             }
             (true, None) if spec.window.is_none() => node.name,
+            (false, None) if encoding::reads_changes(spec) => {
+                change_readers.push(node.name);
+                node.name
+            }
             // A function may well turn updates into something else.
             (false, Some((_, origin))) if spec.function.is_none() => origin,
             _ => continue,

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use super::graph::Node;
-use super::{aggregate, inputs, on_error, projection, settings, source};
+use super::{aggregate, inputs, on_error, projection, settings, source, unnest};
 use crate::expr::Expression;
 use crate::plan::{Computation, Logic, Plan};
 use crate::schema::{ColumnType, Schema};
@@ -21,6 +21,8 @@ pub fn check_shape(node: &Node, spec: &pipeline::Computation) -> Checked<()> {
     let rules = [
         ("source", reads && calls, not_with_function),
         ("where", spec.filter.is_some() && calls, not_with_function),
+        ("unnest", spec.unnest.is_some() && calls, not_with_function),
+        ("unnest", spec.unnest.is_some() && aggregates, own_step),
         ("select", selects && calls, not_with_function),
         ("derive", derives && calls, not_with_function),
         ("aggregate", aggregates && calls, not_with_function),
@@ -84,8 +86,12 @@ pub fn plan(
     input_schema: Schema,
     unused: &HashSet<String>,
 ) -> Checked<(Computation, HashSet<String>)> {
-    let filter = filter(spec.filter.as_ref(), &input_schema, &node.field.key("where"));
-    let logic = logic(pipeline, node, spec, &input_schema, unused);
+    let field = node.field.key("unnest");
+    let unnest =
+        spec.unnest.as_ref().map(|u| unnest::plan(u, &input_schema, &field)).transpose()?;
+    let seen = unnest.as_ref().map_or(&input_schema, |unnest| &unnest.schema);
+    let filter = filter(spec.filter.as_ref(), seen, &node.field.key("where"));
+    let logic = logic(pipeline, node, spec, (&input_schema, seen), unused);
     let on_error = on_error(spec.on_error.as_ref(), &node.field);
     let tuning = settings::computation(pipeline, node.name, spec);
     let ((filter, (logic, output_schema, passed_through)), (on_error, tuning)) =
@@ -94,6 +100,7 @@ pub fn plan(
         name: node.name.to_owned(),
         inputs: inputs(plan, node, &input_schema)?,
         input_schema,
+        unnest,
         filter,
         logic,
         outputs: node.outputs.iter().map(|port| port.stream.to_owned()).collect(),
@@ -107,18 +114,19 @@ pub fn plan(
     Ok((computation, passed_through))
 }
 
+/// `seen` is `input` after any `unnest`.
 fn logic(
     pipeline: &Pipeline,
     node: &Node,
     spec: &pipeline::Computation,
-    input: &Schema,
+    (input, seen): (&Schema, &Schema),
     unused: &HashSet<String>,
 ) -> Checked<(Logic, Schema, HashSet<String>)> {
     if let Some(outputs) = &spec.aggregate {
         let (aggregate, schema) = aggregate::plan(&node.field, spec, outputs, input)?;
         return Ok((Logic::Aggregate(aggregate), schema, HashSet::new()));
     }
-    let projection = projection::plan(&pipeline.spec, node, spec, input, unused);
+    let projection = projection::plan(&pipeline.spec, node, spec, seen, unused);
     let reader =
         spec.source.as_ref().map(|source| source::plan(pipeline, node, spec, source, input));
     let (projection, reader) = both(projection, reader.transpose())?;

@@ -25,6 +25,9 @@ pub fn plan(
         connector::Format::Json => Format::Json,
         connector::Format::Parquet if medium == Medium::File => Format::Parquet,
         connector::Format::Parquet => return Err(field.problem("`parquet` is only for files")),
+        connector::Format::Avro | connector::Format::Protobuf => {
+            return Err(field.problem("`avro` and `protobuf` are only for a Kafka source"));
+        }
         connector::Format::Raw => match columns {
             [Column { ty: ColumnType::Bytes | ColumnType::String, .. }] => Format::Raw,
             _ => {
@@ -37,6 +40,10 @@ pub fn plan(
             }
         },
     };
+    refuse_csv_options(options, connector).map(|()| format)
+}
+
+pub fn refuse_csv_options(options: &FormatOptions, connector: &Field) -> Checked<()> {
     let csv_options = [
         ("delimiter", options.delimiter.is_some()),
         ("header", options.header.is_some()),
@@ -46,7 +53,7 @@ pub fn plan(
         Some((key, _)) => {
             Err(connector.key(key).key_problem(format!("`{key}` needs `format: csv`")))
         }
-        None => Ok(format),
+        None => Ok(()),
     }
 }
 

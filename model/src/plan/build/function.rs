@@ -60,6 +60,7 @@ pub fn plan(
         name: node.name.to_owned(),
         inputs: node.inputs.iter().zip(&inputs).map(whole).collect(),
         input_schema: Schema::default(),
+        unnest: None,
         filter: None,
         logic: Logic::Function(Function {
             name: function.name.clone(),

@@ -7,6 +7,8 @@
 mod aggregate;
 pub(super) mod columns;
 mod computation;
+mod encoding;
+mod file;
 mod flow;
 mod format;
 mod function;
@@ -20,6 +22,7 @@ mod resource;
 mod settings;
 mod sink;
 mod source;
+mod unnest;
 mod warnings;
 
 use std::collections::HashSet;
@@ -28,7 +31,7 @@ use indexmap::IndexMap;
 
 use super::{Computation, Input, Logic, OnError, Plan, Stream};
 use crate::schema::{Column, Schema};
-use crate::spec::diagnostics::{Checked, Field, Problems, both, excerpt, unknown};
+use crate::spec::diagnostics::{Checked, Field, Problems, both, unknown};
 use crate::spec::pipeline::{self, Pipeline};
 use crate::spec::{Diagnostics, Document};
 use graph::{Graph, Kind, Node};
@@ -183,19 +186,4 @@ fn within<T: PartialOrd + std::fmt::Display>(
         return Ok(value);
     }
     Err(field.problem(format!("must be from {} to {}, not {value}", range.start(), range.end())))
-}
-
-/// The path of a file source or sink.
-fn local_path(path: &str, field: &Field) -> Checked<String> {
-    let is_scheme = |scheme: &str| scheme.chars().all(|c| c.is_ascii_alphanumeric());
-    match path.split_once("://") {
-        Some((scheme, _)) if is_scheme(scheme) => Err(field.problem(format!(
-            "`{}://` is not supported by this version; use a local path",
-            excerpt(scheme)
-        ))),
-        _ if path.trim().is_empty() || path.contains('\0') => {
-            Err(field.problem("a path cannot be empty or hold a NUL"))
-        }
-        _ => Ok(path.to_owned()),
-    }
 }

@@ -5,8 +5,10 @@ use std::collections::HashSet;
 use indexmap::IndexMap;
 
 use super::columns::{self, MAX_COLUMNS};
+use super::encoding;
 use super::graph::Node;
 use crate::expr::Expression;
+use crate::plan::DELETED;
 use crate::schema::{Column, Schema};
 use crate::spec::diagnostics::{Checked, Field, all, unknown};
 use crate::spec::pipeline::{Computation, Spec};
@@ -34,13 +36,17 @@ pub fn plan(
 ) -> Checked<Projection> {
     let outputs = outputs(&node.field, computation, input)?;
     let mut projection = Projection::default();
-    let Some((declared, field)) = declared(spec, node)? else {
+    let Some((mut declared, field)) = declared(spec, node)? else {
         for (name, output) in outputs.into_iter().filter(|(name, _)| !unused.contains(*name)) {
             let column = Column::new(name, output.expression.column_type().clone());
             projection.push(column, output.expression, output.written.is_none());
         }
         return Ok(projection);
     };
+
+    if encoding::reads_changes(computation) && outputs.contains_key(DELETED) {
+        encoding::add_deleted(&mut declared, &field)?;
+    }
 
     // When the declaration is also the source's schema, decoding has applied its options.
     let decoded = super::source::borrows_schema(computation);
@@ -77,7 +83,8 @@ pub fn plan(
 
 impl Projection {
     fn push(&mut self, column: Column, expression: Expression, copied: bool) {
-        if copied {
+        // `required` is not checked in a delete, so its mark decides rows' fates.
+        if copied && column.name != DELETED {
             self.passed_through.insert(column.name.clone());
         }
         self.schema.columns.push(column);

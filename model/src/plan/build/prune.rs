@@ -82,6 +82,7 @@ fn used_input(computation: &Computation, unused: &Names) -> Schema {
     let outputs = &computation.output_schema.columns;
     let mut expressions: Vec<_> = computation.filter.iter().collect();
     let mut used: HashSet<&String> = HashSet::new();
+    used.extend(computation.unnest.iter().map(|unnest| &input[unnest.column].name));
     // Late and bad messages are written whole. A reader has the raw bytes for that.
     let mut uses_all = computation.on_error.is_some() && !computation.inputs.is_empty();
     match &computation.logic {

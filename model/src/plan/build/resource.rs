@@ -1,6 +1,6 @@
 //! What every kind of resource shares.
 
-use super::{function, kafka};
+use super::{encoding, file, function, kafka};
 use crate::plan::Secret;
 use crate::spec::connector::{self, Resource};
 use crate::spec::diagnostics::{Checked, Field, Problems, all, unknown};
@@ -15,6 +15,8 @@ pub fn check_all(pipeline: &Pipeline) -> Checked<()> {
         Resource::Postgres(_) => {
             super::postgres::resource(&pipeline.spec, name, &nowhere).map(drop)
         }
+        Resource::S3(_) => file::s3(&pipeline.spec, name, &nowhere).map(drop),
+        Resource::SchemaRegistry(_) => encoding::registry(&pipeline.spec, name, &nowhere).map(drop),
         Resource::Companion(_) => function::companion(pipeline, name, &nowhere).map(drop),
     }))
     .map(drop)
@@ -36,5 +38,26 @@ pub fn secret(spec: &connector::Secret, field: &Field) -> Checked<Secret> {
             (None, Some(path)) if !path.is_empty() => Ok(Secret::File(path.clone())),
             _ => Err(field.problem("a secret is either {env: NAME} or {file: PATH}")),
         },
+    }
+}
+
+pub fn optional_secret(spec: &Option<connector::Secret>, field: &Field) -> Checked<Option<Secret>> {
+    spec.as_ref().map(|spec| secret(spec, field)).transpose()
+}
+
+/// Without a last `/`. A message never shows it, since it may hold a password.
+pub fn http_url(url: &str, field: &Field) -> Checked<String> {
+    let rest = url.strip_prefix("https://").or_else(|| url.strip_prefix("http://"));
+    let is_plain = |c: char| c.is_ascii_alphanumeric() || "-._~:/[]%".contains(c);
+    match rest {
+        Some(rest) if rest.contains('@') => {
+            Err(field.problem("cannot hold a password; the resource has fields for secrets"))
+        }
+        Some(rest) if !rest.is_empty() && !rest.starts_with('/') && rest.chars().all(is_plain) => {
+            Ok(url.trim_end_matches('/').to_owned())
+        }
+        _ => {
+            Err(field.problem("expected one address, as https://HOST[:PORT] or http://HOST[:PORT]"))
+        }
     }
 }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::{flow, within};
 use crate::plan::{ComputationTuning, SinkTuning};
-use crate::spec::connector::Sink;
+use crate::spec::connector::{Format, Sink};
 use crate::spec::diagnostics::{Checked, Field, all, unknown};
 use crate::spec::dynamic::Partitions;
 use crate::spec::form::Named;
@@ -20,6 +20,8 @@ const MAX_BYTES: u64 = 512 << 20;
 const FILE_BATCH_INTERVAL: Duration = Duration::from_secs(1);
 /// Or a transaction of each.
 const TABLE_BATCH_INTERVAL: Duration = Duration::from_millis(500);
+/// Small Parquet files and small objects cost their readers far more than small text files do.
+const LARGE_FILE_BATCH_INTERVAL: Duration = Duration::from_secs(60);
 
 pub fn field(section: &str, name: &str) -> Field {
     Field::top("dynamic_spec").key(section).key(name)
@@ -107,8 +109,10 @@ pub fn computation(
 
 pub fn sink(pipeline: &Pipeline, name: &str, spec: &Sink) -> Checked<SinkTuning> {
     let mut tuning = SinkTuning::default();
-    if let Sink::File(_) = spec {
-        tuning.max_batch_interval = FILE_BATCH_INTERVAL;
+    if let Sink::File(file) = spec {
+        let is_large = file.resource.is_some() || file.format().format == Some(Format::Parquet);
+        tuning.max_batch_interval =
+            if is_large { LARGE_FILE_BATCH_INTERVAL } else { FILE_BATCH_INTERVAL };
     }
     if let Sink::Postgres(_) = spec {
         tuning.max_batch_interval = TABLE_BATCH_INTERVAL;

@@ -2,7 +2,7 @@
 
 use super::format::{self, Medium};
 use super::graph::Node;
-use super::{column_index, columns, inputs, kafka, local_path, on_error, settings};
+use super::{column_index, columns, file, inputs, kafka, on_error, settings};
 use crate::plan::{Delivery, FileSink, KafkaSink, Plan, Sink, Target};
 use crate::schema::{ColumnType, Schema};
 use crate::spec::connector;
@@ -29,11 +29,9 @@ pub fn plan(
         connector::Sink::Kafka(spec) => {
             kafka_sink(pipeline, node, spec, &input_schema).map(Target::Kafka)
         }
-        connector::Sink::File(spec) => both(
-            local_path(&spec.path, &field.key("path")),
-            format::plan(&spec.format(), Medium::File, &columns, field),
-        )
-        .map(|(path, format)| Target::File(FileSink { path, format })),
+        connector::Sink::File(spec) => {
+            file_sink(pipeline, spec, &input_schema, field).map(Target::File)
+        }
         connector::Sink::Stdout(spec) => {
             format::plan(&spec.format(), Medium::Stdout, &columns, field).map(Target::Stdout)
         }
@@ -58,6 +56,24 @@ pub fn plan(
         on_error,
         tuning,
     })
+}
+
+fn file_sink(
+    pipeline: &Pipeline,
+    spec: &connector::FileSink,
+    schema: &Schema,
+    field: &Field,
+) -> Checked<FileSink> {
+    let columns: Vec<_> = schema.columns.iter().collect();
+    let levels = spec.partition_by.as_deref().unwrap_or_default();
+    let (s3, (partition_by, format)) = both(
+        file::place(&pipeline.spec, &spec.path, spec.resource.as_deref(), field),
+        both(
+            file::partition_by(levels, schema, &field.key("partition_by")),
+            format::plan(&spec.format(), Medium::File, &columns, field),
+        ),
+    )?;
+    Ok(FileSink { path: spec.path.clone(), s3, partition_by, format })
 }
 
 fn kafka_sink(

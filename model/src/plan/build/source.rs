@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 
 use super::format::{self, Medium};
 use super::graph::Node;
-use super::{column_index, columns, kafka, local_path, within};
+use super::{column_index, columns, encoding, file, kafka, within};
 use crate::plan::{EventTime, FileSource, GeneratorSource, KafkaSource, KafkaStart, Source};
 use crate::schema::{ColumnType, Schema};
-use crate::spec::connector::{self, OnLostOffsets, StartOffsets};
+use crate::spec::connector::{self, FormatOptions, OnLostOffsets, StartOffsets};
 use crate::spec::diagnostics::{Checked, Field, all, both};
 use crate::spec::form::TextOr;
 use crate::spec::pipeline::{self, Pipeline};
@@ -47,7 +47,10 @@ pub fn schema(
         let message = "`schema` is missing; list the columns to read, such as {id: int64}";
         return Err(node.field.key("source").problem(message));
     };
-    let schema = columns::schema(columns, &field)?;
+    let mut schema = columns::schema(columns, &field)?;
+    if encoding::reads_changes(computation) {
+        encoding::add_deleted(&mut schema, &field)?;
+    }
     match schema.columns.iter().find(|column| column.metadata.is_some()) {
         Some(column) if !matches!(source, connector::Source::Kafka(_)) => {
             Err(field.key(&column.name).key("metadata").problem("only a Kafka source has metadata"))
@@ -67,10 +70,14 @@ pub fn plan(
     let field = node.field.key("source");
     let declared = schema(pipeline, node, computation, spec)?;
     let value: Vec<_> = declared.columns.iter().filter(|c| c.metadata.is_none()).collect();
+    let wrapping = spec.encoding();
+    let format = |options: &FormatOptions, medium| {
+        encoding::plan(&pipeline.spec, (options, &wrapping), medium, &value, &field)
+    };
     let source = match spec {
         connector::Source::Kafka(spec) => {
             let address = kafka::address(&pipeline.spec, &spec.resource, &spec.topic, &field);
-            let format = format::plan(&spec.format(), Medium::Kafka, &value, &field);
+            let format = format(&spec.format(), Medium::Kafka);
             let ((resource, topic), format) = both(address, format)?;
             let start = match &spec.start {
                 None => KafkaStart::Earliest,
@@ -93,10 +100,10 @@ pub fn plan(
             })
         }
         connector::Source::File(spec) => {
-            let path = local_path(&spec.path, &field.key("path"))?;
-            let options = format::infer(spec.format(), &path, &field)?;
-            let format = format::plan(&options, Medium::File, &value, &field)?;
-            Source::File(FileSource { path, format, finite: spec.finite.unwrap_or(true) })
+            let path = spec.path.clone();
+            let s3 = file::place(&pipeline.spec, &path, spec.resource.as_deref(), &field)?;
+            let format = format(&format::infer(spec.format(), &path, &field)?, Medium::File)?;
+            Source::File(FileSource { path, s3, format, finite: spec.finite.unwrap_or(true) })
         }
         connector::Source::Generator(spec) => Source::Generator(generator(spec, &field)?),
     };

@@ -12,6 +12,8 @@ use crate::spec::form::TextOr;
 use crate::spec::pipeline::{Pipeline, Spec};
 
 const SET_UPSTREAM: &str = "has no effect here; set it on the source or transform upstream";
+const PLAIN_SECRET: &str =
+    "this is stored and shown with the spec; to keep it secret, write {env: NAME} or {file: PATH}";
 
 impl Plan {
     pub(crate) fn warnings(document: &Document) -> Problems {
@@ -37,8 +39,21 @@ fn unread_streams(spec: &Spec, warnings: &mut Problems) {
 
 fn plain_secrets(spec: &Spec, warnings: &mut Problems) {
     for (name, resource) in spec.resources.iter() {
-        let Resource::Kafka(kafka) = resource else { continue };
         let field = Field::in_spec("resources", name);
+        let named = match resource {
+            Resource::S3(s3) => {
+                vec![
+                    ("secret_access_key", &s3.secret_access_key),
+                    ("session_token", &s3.session_token),
+                ]
+            }
+            Resource::SchemaRegistry(r) => vec![("password", &r.password), ("token", &r.token)],
+            _ => Vec::new(),
+        };
+        for (key, _) in named.iter().filter(|(_, value)| matches!(value, Some(TextOr::Text(_)))) {
+            warnings.add(field.key(key).problem(PLAIN_SECRET));
+        }
+        let Resource::Kafka(kafka) = resource else { continue };
         let mut secrets = Vec::new();
         secrets.extend(
             kafka.sasl.iter().map(|sasl| (field.key("sasl").key("password"), &sasl.password)),
@@ -54,10 +69,7 @@ fn plain_secrets(spec: &Spec, warnings: &mut Problems) {
             }
         }
         for (field, _) in secrets.iter().filter(|(_, value)| matches!(value, TextOr::Text(_))) {
-            warnings.add(field.problem(
-                "this is stored and shown with the spec; to keep it secret, write {env: NAME} or \
-                 {file: PATH}",
-            ));
+            warnings.add(field.problem(PLAIN_SECRET));
         }
     }
 }

@@ -58,6 +58,7 @@ impl Comparison<'_> {
         let outputs = if after.output.is_some() { "output" } else { "outputs" };
         for (key, same) in [
             ("event_time", before.event_time == after.event_time),
+            ("unnest", before.unnest == after.unnest),
             ("where", before.filter == after.filter),
             ("select", before.select == after.select),
             ("derive", before.derive == after.derive),
@@ -75,12 +76,12 @@ impl Comparison<'_> {
             (Source::Kafka(old), Source::Kafka(new)) => {
                 self.keep_text(&field.key("topic"), &old.topic, &new.topic);
                 self.keep(&field.key("finite"), old.finite == new.finite);
-                old.format == new.format
+                old.format.is_like(&new.format)
             }
             (Source::File(old), Source::File(new)) => {
                 self.keep_text(&field.key("path"), &old.path, &new.path);
                 self.keep(&field.key("finite"), old.finite == new.finite);
-                old.format == new.format
+                old.format.is_like(&new.format)
             }
             (Source::Generator(old), Source::Generator(new)) => {
                 for (key, same) in [

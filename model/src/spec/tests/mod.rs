@@ -1,6 +1,7 @@
 //! Specs as users write them, from bytes to a plan.
 
 mod change;
+mod formats;
 mod functions;
 mod loading;
 mod planning;

@@ -265,7 +265,7 @@ fn formats_are_inferred_and_checked() {
     assert_eq!(format(file("path: a.parquet")), Format::Parquet);
     assert_refused(&[
         (file("path: a.txt"), "add `format`"),
-        (file("path: 's3://bucket/a.csv'"), "`s3://` is not supported by this version"),
+        (file("path: 's3://bucket/a.csv'"), "an `s3://` path needs a `resource`"),
         (file("path: a.csv, delimiter: ';;'"), "cannot be a delimiter"),
         (source("header: true"), "`header` needs `format: csv`"),
         (source("format: parquet"), "`parquet` is only for files"),
