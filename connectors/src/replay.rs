@@ -60,7 +60,11 @@ impl Source for Replay {
 
     fn open(&mut self, partitions: Vec<Resume>) -> Result<Box<dyn Reader>, Fault> {
         Ok(Box::new(ReplayReader {
-            decoder: Decoder::new(&self.format, &self.context.schema)?,
+            decoder: Decoder::for_messages(
+                &self.format,
+                &self.context.schema,
+                &self.context.resources,
+            )?,
             stored: self.stored.open(partitions)?,
             keep_raw: self.context.keep_raw,
         }))
@@ -74,15 +78,15 @@ struct ReplayReader {
 }
 
 impl ReplayReader {
-    fn decode(&mut self, batch: &mut SourceBatch) {
+    fn decode(&mut self, batch: &mut SourceBatch) -> Result<(), Fault> {
         for bad in &mut batch.bad {
             bad.error = format!("`replay` expects a bad record, as JSON, but {}", bad.error);
         }
         let raw = batch.rows.column(0).as_binary::<i32>().clone();
         let mut kept = Vec::new();
         for (row, &position) in batch.positions.iter().enumerate() {
-            match self.decoder.push(raw.value(row)) {
-                Ok(()) => kept.push(row),
+            match self.decoder.push_message(None, Some(raw.value(row)))? {
+                Ok(is_row) => kept.extend(is_row.then_some(row)),
                 Err(error) => {
                     batch.bad.push(BadRecord { position, raw: raw.value(row).to_vec(), error })
                 }
@@ -96,6 +100,7 @@ impl ReplayReader {
         }
         let kept = || BinaryArray::from_iter_values(kept.iter().map(|&row| raw.value(row)));
         batch.raw = self.keep_raw.then(kept);
+        Ok(())
     }
 }
 
@@ -104,7 +109,7 @@ impl Reader for ReplayReader {
         let mut events = self.stored.read(wait)?;
         for event in &mut events {
             if let SourceEvent::Batch(batch) = event {
-                self.decode(batch);
+                self.decode(batch)?;
             }
         }
         Ok(events)

@@ -181,3 +181,15 @@ def test_a_wrong_password_or_an_unusable_schema_pauses(tailrace, kafka, registry
     tailrace.call("validate", "-f", spec, "--connect")
     assert "cannot decode with the registry's schema 2" in tailrace.run(spec, status=1).stderr
     assert written(tailrace, "bad") == []
+
+
+def test_a_bad_record_is_replayed_from_its_file(tailrace, kafka, registry):
+    topic = kafka.topic("encoded")
+    topic.write([registry.add(ID) + avro(ID, {"id": 2**40})])
+    spec = tailrace.spec(decoder(kafka, topic, registry, format="avro", schema={"id": "int32"}))
+    assert tailrace.run(spec).summary.bad == 1
+    source = {"type": "file", "path": "bad", "resource": None, "topic": None}
+    read = {"replay": True, "source": source | {"schema": {"id": "int64"}}}
+    overlay = {"name": "again", "spec": {"computations": {"read": read}}}
+    tailrace.run(spec, tailrace.spec(overlay, "replay.yaml"))
+    assert written(tailrace, "events") == [{"id": 2**40}]

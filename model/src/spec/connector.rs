@@ -157,22 +157,46 @@ impl Source {
 
     pub fn encoding(&self) -> EncodingOptions<'_> {
         match self {
-            Self::Kafka(kafka) => EncodingOptions {
-                schema_registry: kafka.schema_registry.as_deref(),
-                schema_file: kafka.schema_file.as_deref(),
-                message_type: kafka.message_type.as_deref(),
-                envelope: kafka.envelope,
-                decimal_handling: kafka.decimal_handling,
-            },
-            &Self::File(FileSource { envelope, decimal_handling, .. }) => {
-                EncodingOptions { envelope, decimal_handling, ..EncodingOptions::default() }
-            }
+            Self::Kafka(kafka) => kafka.encoding(),
+            Self::File(file) => file.encoding(),
             Self::Generator(_) => EncodingOptions::default(),
         }
     }
 }
 
-with_format! {
+macro_rules! source {
+    (pub struct $name:ident { $($fields:tt)* }) => {
+        with_format! {
+            pub struct $name {
+                $($fields)*
+                /// For Avro and Protobuf: the resource that has the schema whose id each record starts with.
+                schema_registry: Option<String>,
+                /// For Avro and Protobuf: the .avsc or .proto file that every record was written with.
+                schema_file: Option<String>,
+                /// The Protobuf message that records are, if `schema_file` has several.
+                message_type: Option<String>,
+                /// Reads each record as a change to a table, and adds the column `_deleted`.
+                envelope: Option<Envelope>,
+                /// Debezium's decimal.handling.mode, for JSON with no schema in it. `precise` by default.
+                decimal_handling: Option<DecimalHandling>,
+            }
+        }
+
+        impl $name {
+            fn encoding(&self) -> EncodingOptions<'_> {
+                EncodingOptions {
+                    schema_registry: self.schema_registry.as_deref(),
+                    schema_file: self.schema_file.as_deref(),
+                    message_type: self.message_type.as_deref(),
+                    envelope: self.envelope,
+                    decimal_handling: self.decimal_handling,
+                }
+            }
+        }
+    };
+}
+
+source! {
     pub struct KafkaSource {
         pub resource: String,
         pub topic: String,
@@ -186,16 +210,6 @@ with_format! {
         pub group_id: Option<String>,
         /// What to do when records were deleted before they were read. `pause` by default.
         pub on_lost_offsets: Option<OnLostOffsets>,
-        /// For Avro and Protobuf: the resource that has the schema whose id each record starts with.
-        pub schema_registry: Option<String>,
-        /// For Avro and Protobuf: the .avsc or .proto file that every record was written with.
-        pub schema_file: Option<String>,
-        /// The Protobuf message that records are, if `schema_file` has several.
-        pub message_type: Option<String>,
-        /// Reads each record as a change to a table, and adds the column `_deleted`.
-        pub envelope: Option<Envelope>,
-        /// Debezium's decimal.handling.mode, for JSON with no schema in it. `precise` by default.
-        pub decimal_handling: Option<DecimalHandling>,
     }
 }
 
@@ -240,7 +254,7 @@ pub enum OnLostProgress {
     Resend,
 }
 
-with_format! {
+source! {
     pub struct FileSource {
         /// A file or a glob, plain or gzip, on disk or at s3://BUCKET/KEY.
         pub path: String,
@@ -250,10 +264,6 @@ with_format! {
         pub schema: Option<Columns>,
         /// True by default.
         pub finite: Option<bool>,
-        /// Reads each record as a change to a table, and adds the column `_deleted`.
-        pub envelope: Option<Envelope>,
-        /// Debezium's decimal.handling.mode, for JSON with no schema in it. `precise` by default.
-        pub decimal_handling: Option<DecimalHandling>,
     }
 }
 

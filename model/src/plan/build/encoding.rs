@@ -45,7 +45,7 @@ pub fn plan(
     if let Some((key, _, why)) = rules.into_iter().find(|(_, broken, _)| *broken) {
         return Err(source.key(key).key_problem(format!("`{key}` {why}")));
     }
-    let format = if has_schema && medium == Medium::Kafka {
+    let format = if has_schema && medium != Medium::File {
         format::refuse_csv_options(options, source)?;
         let schema = writer_schema(spec, encoding, source)?;
         if given == Avro { Format::Avro(schema) } else { Format::Protobuf(schema) }

@@ -9,6 +9,8 @@ use crate::spec::diagnostics::{Checked, Field};
 pub enum Medium {
     Kafka,
     File,
+    /// Files of bad records, each of which holds one record of the format.
+    Replay,
     Stdout,
 }
 
@@ -23,7 +25,9 @@ pub fn plan(
     let format = match options.format.unwrap_or(connector::Format::Json) {
         connector::Format::Csv => return Ok(Format::Csv(csv(options, medium, columns))),
         connector::Format::Json => Format::Json,
-        connector::Format::Parquet if medium == Medium::File => Format::Parquet,
+        connector::Format::Parquet if matches!(medium, Medium::File | Medium::Replay) => {
+            Format::Parquet
+        }
         connector::Format::Parquet => return Err(field.problem("`parquet` is only for files")),
         connector::Format::Avro | connector::Format::Protobuf => {
             return Err(field.problem("`avro` and `protobuf` are only for a Kafka source"));

@@ -102,7 +102,9 @@ pub fn plan(
         connector::Source::File(spec) => {
             let path = spec.path.clone();
             let s3 = file::place(&pipeline.spec, &path, spec.resource.as_deref(), &field)?;
-            let format = format(&format::infer(spec.format(), &path, &field)?, Medium::File)?;
+            let medium =
+                if computation.replay == Some(true) { Medium::Replay } else { Medium::File };
+            let format = format(&format::infer(spec.format(), &path, &field)?, medium)?;
             Source::File(FileSource { path, s3, format, finite: spec.finite.unwrap_or(true) })
         }
         connector::Source::Generator(spec) => Source::Generator(generator(spec, &field)?),
