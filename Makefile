@@ -1,7 +1,7 @@
 # Each target first installs whatever it needs and the machine lacks.
 .PHONY: demo cluster test simulate lint bench bench-functions bench-cluster check-install check-new check-wheel
 
-# Run a windowed pipeline on a dev build, with no outside service.
+# Run a windowed pipeline on a dev build, with no outside service, and print its console's address.
 demo:
 	@scripts/setup.sh build
 	@scripts/demo.sh

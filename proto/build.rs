@@ -1,5 +1,5 @@
 fn main() -> std::io::Result<()> {
-    let files = ["api", "catalog", "control", "data", "diagnosis", "epoch", "flow"]
+    let files = ["api", "catalog", "control", "data", "diagnosis", "epoch", "flow", "history"]
         .map(|n| format!("tailrace/v1/{n}.proto"));
     let out = std::path::PathBuf::from(std::env::var_os("OUT_DIR").unwrap_or_default());
     tonic_prost_build::configure()

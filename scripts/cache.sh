@@ -87,6 +87,18 @@ seaweedfs() {
   fill_once "$folder" install_conda "$pins" && echo "$folder/packages/bin/weed"
 }
 
+install_npm() { # PACKAGE@VERSION FOLDER
+  echo "Fetching $1"
+  npm install --loglevel=error --no-audit --no-fund --ignore-scripts --prefix "$2" "$1"
+}
+
+# Prints the path of the console's formatter and linter, fetching it the first time.
+biome_program() {
+  local version=2.6.11
+  local folder=$cache/biome-$version
+  fill_once "$folder" install_npm "@biomejs/biome@$version" && echo "$folder/node_modules/.bin/biome"
+}
+
 # Prints the path of the binary that cargo builds in the profile folder `debug` or `release`.
 built_binary() { # FOLDER
   local target

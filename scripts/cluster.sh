@@ -87,6 +87,8 @@ cat <<TEXT
 The cluster is up. Its logs are in $folder, and specs may use files in \$OUT.
 
 $servers
+The console is at http://${controllers%%,*}/
+
 In another terminal, in this checkout:
 
   source $folder/env

@@ -9,6 +9,7 @@ PATH=$(python_environment)/bin:$PATH
 
 set -x
 cargo fmt --all --check
+"$(biome_program)" ci --error-on-warnings
 ruff format --check
 ruff check
 shellcheck --external-sources .ci/run bench/run bench/cluster scripts/*.sh tests/services/*.sh

@@ -50,6 +50,7 @@ find_missing() {
   need "zlib's headers" zlib1g-dev pkg-config --exists zlib
   [[ $purpose == build ]] && return
   need "Python 3.11 or later, with venv" python3-venv has_python
+  [[ $purpose == bench ]] || need "npm" npm has npm
   [[ $purpose == lint ]] && return
   need "a JDK, 17 or later" default-jdk-headless has_java
   need "Maven" maven has mvn
@@ -58,7 +59,9 @@ find_missing() {
   need "PostgreSQL's server" postgresql postgres_programs
   need "etcd" etcd-server has etcd
   [[ $purpose == bench ]] && return
-  need "npm" npm has npm
+  need "Chromium" chromium has chromium
+  need "curl" curl has curl
+  need "Prometheus, with promtool" prometheus has promtool
 }
 
 install_packages() {

@@ -7,6 +7,7 @@ use clap::builder::BoolishValueParser;
 use clap::{Parser, Subcommand};
 use tailrace_model::spec::Size;
 
+use crate::logs;
 use crate::server::{AccessArgs, listen_address};
 
 const MIN_MEMORY: u64 = 16 << 20;
@@ -18,6 +19,10 @@ const MIN_MEMORY: u64 = 16 << 20;
 pub struct Args {
     #[command(subcommand)]
     pub command: Command,
+    /// The form of what is written to stderr
+    #[arg(long, value_name = "FORMAT", env = "TAILRACE_LOG_FORMAT", global = true)]
+    #[arg(default_value = "text", help_heading = "Logs")]
+    pub log_format: logs::Format,
 }
 
 #[derive(Subcommand)]
@@ -45,6 +50,8 @@ pub enum Command {
     },
     /// Print the JSON Schema of a spec
     Schema,
+    /// Print a script that completes these commands in a shell
+    Completions { shell: clap_complete::Shell },
     #[command(flatten)]
     Client(crate::client::Command),
 }
@@ -63,7 +70,7 @@ pub struct RunArgs {
     /// Where progress and state are kept
     #[arg(long, value_name = "DIR", env = "TAILRACE_DATA_DIR", default_value = ".tailrace")]
     pub data_dir: PathBuf,
-    /// Answer the commands that read, such as `status`, on this address. Port 0 takes a free one
+    /// Serve the console, metrics and the commands that read here. Port 0 takes a free one
     #[arg(long, value_name = "ADDR", env = "TAILRACE_LISTEN", value_parser = listen_address)]
     pub listen: Option<SocketAddr>,
     /// Discard this pipeline's stored progress and state, and start from the beginning

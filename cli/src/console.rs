@@ -1,20 +1,12 @@
 //! What the user sees: results on stdout, and on stderr whole lines above a progress line.
 
-use std::fmt::{self, Write as _};
 use std::io::{self, ErrorKind, Write};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use indicatif::ProgressBar;
-use tracing::field::Field;
-use tracing::{Event, Level, Subscriber};
-use tracing_subscriber::EnvFilter;
-use tracing_subscriber::layer::{Context, Layer, SubscriberExt};
-use tracing_subscriber::util::SubscriberInitExt;
 
 use crate::exit::Failure;
-
-/// Libraries are quiet: what matters in their logs reaches the user as a job's reason.
-const DEFAULT_FILTER: &str = "off,tailrace=info";
+use crate::logs;
 
 struct Console {
     bar: Option<ProgressBar>,
@@ -30,7 +22,7 @@ fn console() -> MutexGuard<'static, Console> {
 impl Console {
     fn line(&self, text: &str) {
         // A closed stderr is no reason to stop a pipeline.
-        let write = || drop(io::stderr().write_all(format!("{}\n", printable(text)).as_bytes()));
+        let write = || drop(io::stderr().write_all(format!("{text}\n").as_bytes()));
         match &self.bar {
             _ if self.closed => {}
             Some(bar) => bar.suspend(write),
@@ -40,7 +32,12 @@ impl Console {
 }
 
 pub fn line(text: &str) {
-    console().line(text);
+    write(&logs::plain(text));
+}
+
+/// Writes a line that is already in the log's format.
+pub fn write(entry: &str) {
+    console().line(entry);
 }
 
 /// After this, stderr shows nothing more, whatever other threads log.
@@ -49,7 +46,7 @@ pub fn last(text: &str) {
     if let Some(bar) = console.bar.take() {
         bar.finish_and_clear();
     }
-    console.line(text);
+    console.line(&logs::plain(text));
     console.closed = true;
 }
 
@@ -81,35 +78,6 @@ pub fn printable(text: &str) -> String {
         }
     }
     shown
-}
-
-pub fn install_logger() {
-    let filter = match std::env::var("TAILRACE_LOG") {
-        Ok(more) => format!("{DEFAULT_FILTER},{more}"),
-        Err(_) => DEFAULT_FILTER.to_owned(),
-    };
-    tracing_subscriber::registry().with(EnvFilter::new(filter)).with(Lines).init();
-}
-
-struct Lines;
-
-impl<S: Subscriber> Layer<S> for Lines {
-    fn on_event(&self, event: &Event<'_>, _: Context<'_, S>) {
-        let mut text = String::from(match *event.metadata().level() {
-            Level::ERROR => "error: ",
-            Level::WARN => "warning: ",
-            Level::INFO => "",
-            _ => "debug: ",
-        });
-        event.record(&mut |field: &Field, value: &dyn fmt::Debug| {
-            let _ = match field.name() {
-                "message" => write!(text, "{value:?}"),
-                name if name.starts_with("log.") => Ok(()),
-                name => write!(text, " {name}={value:?}"),
-            };
-        });
-        line(&text);
-    }
 }
 
 #[cfg(test)]

@@ -4,6 +4,8 @@ mod args;
 mod client;
 mod console;
 mod exit;
+mod http;
+mod logs;
 mod new;
 mod progress;
 mod run;
@@ -12,7 +14,7 @@ mod signals;
 mod spec_files;
 mod validate;
 
-use clap::Parser;
+use clap::{CommandFactory, Parser};
 use tokio::runtime::{Builder, Runtime};
 
 use args::{Args, Command};
@@ -23,8 +25,8 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() {
     exit::on_panic();
-    let command = Args::parse().command;
-    console::install_logger();
+    let Args { command, log_format } = Args::parse();
+    logs::install(log_format);
     match execute(command) {
         Ok(()) => exit::now(exit::DONE),
         Err(failure) => failure.exit(),
@@ -40,6 +42,11 @@ fn execute(command: Command) -> Result<(), Failure> {
         Command::Validate { spec, connect } => validate::validate(&spec, connect),
         Command::Render { spec } => console::print(&spec_files::load(&spec)?.document.to_yaml()),
         Command::Schema => console::print(&tailrace_model::spec::json_schema()),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Args::command(), "tailrace", &mut script);
+            console::print(&String::from_utf8_lossy(&script))
+        }
         Command::Client(command) => {
             let runtime = runtime()?;
             let outcome = runtime.block_on(client::execute(command));

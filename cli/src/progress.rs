@@ -27,7 +27,7 @@ impl Progress {
     pub fn new(has_stdout_sink: bool) -> Self {
         // Results that reach the terminal, directly or through a pipe, would land in a redrawn line.
         let may_collide = has_stdout_sink && !stdout_is_file();
-        let bar = (io::stderr().is_terminal() && !may_collide)
+        let bar = (io::stderr().is_terminal() && !may_collide && !crate::logs::is_json())
             .then(|| ProgressStyle::with_template("{wide_msg}").ok())
             .flatten()
             .map(|style| ProgressBar::no_length().with_style(style))

@@ -118,6 +118,8 @@ async fn start(
         // The worker calls `Control` directly. Served here, it would hand leases to any caller.
         let routes = Routes::new(server::controller::api(controller.controller()));
         server::announce(&listener);
+        let hosts = args.access.allow_host.clone();
+        let listener = crate::http::for_controller(listener, hosts, controller.controller());
         tokio::spawn(async move { error!("{}", listener.serve(routes).await) });
     }
     Ok((store, controller))

@@ -120,6 +120,15 @@ impl Controller {
         }
     }
 
+    pub fn is_leader(&self) -> bool {
+        self.session().is_some()
+    }
+
+    /// Whether it refuses every call that would change something.
+    pub fn is_read_only(&self) -> bool {
+        self.read_only
+    }
+
     pub(crate) fn session(&self) -> Option<Arc<Session>> {
         self.session.borrow().clone().filter(|_| self.coordinator.is_leading())
     }

@@ -6,6 +6,7 @@ use tailrace_proto::{Counts, HeartbeatRequest, Job, JobState, JobStatus, LastErr
 
 use crate::computation_controller::Group;
 use crate::pipeline::attributed;
+use crate::totals::Totals;
 
 #[derive(Debug, Clone)]
 pub struct TrackedJob {
@@ -63,6 +64,7 @@ pub struct Jobs {
     /// Replaced, but their workers may still be running them.
     ending: BTreeMap<u64, TrackedJob>,
     ended: Counts,
+    pub totals: Totals,
     /// The jobs as they were when the pipeline came to rest.
     pub last: Vec<TrackedJob>,
     /// The worker that each partition was last on.
@@ -121,6 +123,7 @@ impl Jobs {
     fn forget(&mut self, is_gone: impl Fn(&TrackedJob) -> bool) {
         for (_, gone) in self.ending.extract_if(.., |_, tracked| is_gone(tracked)) {
             self.ended = sum(self.ended, gone.counts());
+            self.totals.forget(gone.job.id);
         }
     }
 
@@ -151,6 +154,7 @@ impl Jobs {
                     let reason = attributed(&tracked.job.computation, &error.reason);
                     self.last_error = Some(LastError { reason, ..error.clone() });
                 }
+                self.totals.observe(status);
                 tracked.status = Some(status.clone());
                 observed.push(&*tracked);
             }

@@ -13,6 +13,7 @@ mod config;
 mod controller;
 mod coordinator;
 mod error;
+mod history;
 mod job_manager;
 mod jobs;
 mod leader;
@@ -31,6 +32,7 @@ mod status;
 mod tests;
 mod tether;
 mod throttler;
+mod totals;
 
 pub use apply::{apply, create};
 pub use controller::Controller;

@@ -100,6 +100,13 @@ api! {
         Ok(session.leader().balance())
     }
 
+    Read fn get_history(session, request: GetHistoryRequest) -> History {
+        if !request.name.is_empty() {
+            session.leader().find(&request.name)?;
+        }
+        Ok(session.history().answer(&request))
+    }
+
     Admin fn shadow(session, request: ShadowRequest) -> ShadowResponse {
         session.shadow(request).await
     }

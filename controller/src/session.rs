@@ -19,6 +19,7 @@ use tokio::sync::{Notify, watch};
 use tonic::Status;
 use tracing::{info, warn};
 
+use crate::history::History;
 use crate::leader::{Draft, Effect, Leader};
 use crate::notices::{Notice, Notices};
 use crate::pipeline::Write;
@@ -45,6 +46,7 @@ pub struct Session {
     coordinator: Arc<dyn Coordinator>,
     /// Never held across an await, so that calls are answered during an outage.
     leader: Mutex<Leader>,
+    history: Mutex<History>,
     news: Notify,
     progress: Notify,
     /// Absent until this leader has published one.
@@ -65,6 +67,7 @@ impl Session {
             queries: Queries::default(),
             coordinator,
             leader: Mutex::new(leader),
+            history: Mutex::default(),
             news: Notify::new(),
             progress: Notify::new(),
             layout: watch::Sender::new(None),
@@ -94,6 +97,10 @@ impl Session {
         self.leader.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
+    pub fn history(&self) -> MutexGuard<'_, History> {
+        self.history.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
     /// Carries out the leader's decisions, and returns why it no longer can.
     pub async fn run(&self) -> Error {
         let mut term = Some(self.term);
@@ -101,6 +108,7 @@ impl Session {
             let (effect, notices) = {
                 let mut leader = self.leader();
                 leader.expire_trash(time::now());
+                self.history().record(time::now(), || leader.list(false));
                 let (effect, beat) = (leader.step(Instant::now()), leader.beat());
                 self.beat.send_if_modified(|last| std::mem::replace(last, beat) != beat);
                 (effect, leader.take_notices())

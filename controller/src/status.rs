@@ -40,6 +40,7 @@ pub fn of(pipeline: &Pipeline, outage: Option<&Reason>) -> PipelineStatus {
         reason_code: reason.as_ref().map(|reason| reason.code.clone()).unwrap_or_default(),
         reason: reason.map(|reason| reason.message).unwrap_or_default(),
         counts: Some(pipeline.jobs.counts()),
+        totals: Some(pipeline.jobs.totals.report(&pipeline.plan)),
         lag: lags.reduce(u64::saturating_add),
         event_watermark: watermark(pipeline, |_| true, |status| status.event_watermark),
         jobs,

@@ -5,7 +5,9 @@ Raw calls are made with gRPC's own client, which shares no code with the servers
 
 import re
 import socket
+import ssl
 import subprocess
+from http.client import HTTPException
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -15,6 +17,7 @@ from grpc import StatusCode
 
 from driver import PATIENCE
 from pipelines import columns, event, file_reader, pipeline, totals, write_lines
+from web import Web, routes
 
 PROTOS = Path(__file__).resolve().parents[2] / "proto/tailrace/v1"
 TOKENS = {"admin": "admin-0a1b2c", "read": "read-3d4e5f", "worker": "worker-6a7b8c"}
@@ -25,6 +28,7 @@ EVERYWHERE = {
     "grpc.reflection.v1.ServerReflection/ServerReflectionInfo": READERS,
     "grpc.reflection.v1alpha.ServerReflection/ServerReflectionInfo": READERS,
 }
+METRICS = {("GET", "/metrics"): READERS}
 STORE = "postgres://tailrace:hunter2@{}/tailrace"
 
 
@@ -65,6 +69,23 @@ def check_roles(server, allowed):
             status = call(server, method, token).status
             assert status != StatusCode.UNAUTHENTICATED, (method, role)
             assert (status != StatusCode.PERMISSION_DENIED) == (role in roles), (method, role)
+
+
+def check_http_roles(server, allowed):
+    for (method, path), roles in allowed.items():
+        for role, token in [(None, None), (None, "wrong"), *TOKENS.items()]:
+            status = Web(server, token).send(method, path).status
+            refusal = None if role in roles else 403 if role else 401
+            assert (status if status in (401, 403) else None) == refusal, (method, path, role)
+
+
+def http_api():
+    def example(path):
+        return re.sub(r"\{\w+\}", "x", path)
+
+    allowed = {(m, example(path)): READERS if m == "GET" else ADMINS for m, path in routes()}
+    allowed["POST", "pipelines/x/offsets?to=0"] = allowed.pop(("POST", "pipelines/x/offsets"))
+    return allowed
 
 
 @pytest.fixture
@@ -108,7 +129,15 @@ def pki(tmp_path_factory):
         files = ["ca.pem", *([f"{name}.key", f"{name}.pem"] if name else [])]
         return grpc.ssl_channel_credentials(*((folder / file).read_bytes() for file in files))
 
-    return SimpleNamespace(folder=folder, flags=flags, channel=channel)
+    def https(name=None):
+        context = ssl.create_default_context(cafile=folder / "ca.pem")
+        context.verify_flags &= ~ssl.VERIFY_X509_STRICT
+        context.set_alpn_protocols(["http/1.1"])
+        if name:
+            context.load_cert_chain(folder / f"{name}.pem", folder / f"{name}.key")
+        return context
+
+    return SimpleNamespace(folder=folder, flags=flags, channel=channel, https=https)
 
 
 def shuffled(folder):
@@ -130,6 +159,8 @@ def test_every_service_refuses_all_but_its_own_tokens(cluster, tokens):
     for_workers = dict.fromkeys(methods("Control"), WORKERS)
     for controller in cluster.controllers:
         check_roles(controller, EVERYWHERE | api() | for_workers)
+        check_http_roles(controller, METRICS | http_api())
+    check_http_roles(cluster.workers["w1"], METRICS)
     check_roles(cluster.workers["w1"], EVERYWHERE | dict.fromkeys(methods("Data"), WORKERS))
     for server in [*cluster.controllers, *cluster.workers.values()]:
         server.stop()
@@ -141,6 +172,7 @@ def test_run_takes_the_same_tokens_and_serves_no_workers(tailrace, tokens):
     spec = tailrace.spec(pipeline({"read": {"source": source, "output": "events"}}, ["events"]))
     run = tailrace.start(spec, flags=["--listen", "127.0.0.1:0", *tokens])
     check_roles(run, EVERYWHERE | {"tailrace.v1.Api/GetStatus": READERS})
+    check_http_roles(run, METRICS | http_api())
     assert call(run, methods("Control")[0], TOKENS["worker"]).status == StatusCode.UNIMPLEMENTED
 
     status = ["status", "test", "--controller", run.address]
@@ -180,6 +212,9 @@ def test_a_pipeline_runs_with_tls_on_every_link(cluster, tokens, pki, out, tmp_p
     for server in [follower, cluster.workers["w1"]]:
         assert answers(server, pki.channel("client"))
         assert not answers(server, None)
+        assert Web(server, TOKENS["read"], pki.https(client)).metrics()
+        with pytest.raises((OSError, HTTPException)):
+            Web(server, TOKENS["read"], pki.https() if mutual else None).metrics()
         for name in (None, "stranger"):
             assert answers(server, pki.channel(name)) != mutual
 

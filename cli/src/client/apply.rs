@@ -1,7 +1,7 @@
 //! `tailrace apply`.
 
-use serde_json::json;
-use tailrace_proto::{ApplyOutcome, ApplyRequest, ApplyResponse, PipelineState};
+use serde_json::{Value, json};
+use tailrace_proto::{ApplyOutcome, ApplyRequest, ApplyResponse, PipelineState, PipelineStatus};
 use tracing::warn;
 
 use super::args::ApplyArgs;
@@ -37,26 +37,36 @@ pub async fn apply(to: &Connection, args: &ApplyArgs) -> Result<(), Failure> {
         ended = Some(if starts { lifecycle::wait(to, status).await? } else { status });
     }
     if to.json {
-        let outcome = match change.outcome() {
-            ApplyOutcome::Pending if args.restart => "restarted",
-            outcome => outcome.as_str_name().trim_start_matches("APPLY_OUTCOME_"),
-        };
-        let json = json!({
-            "name": change.name,
-            "outcome": outcome.to_lowercase(),
-            "dry_run": args.dry_run,
-            "previous_version": change.previous_version,
-            "version": change.version,
-            "difference": change.difference,
-            "dropped": change.dropped,
-            "status": ended.as_ref().map(status::json),
-        });
+        let json = json(&change, args.dry_run, args.restart, ended.as_ref());
         console::print(&format!("{json:#}"))?;
     } else if let Some(status) = &ended {
         console::print(&console::printable(&status::headline(status)))?;
     }
     let wanted = [PipelineState::Working, PipelineState::Completed];
     ended.filter(|_| starts).map_or(Ok(()), |status| lifecycle::expect(&status, &wanted))
+}
+
+pub fn json(
+    change: &ApplyResponse,
+    dry_run: bool,
+    restart: bool,
+    status: Option<&PipelineStatus>,
+) -> Value {
+    let outcome = match change.outcome() {
+        ApplyOutcome::Pending if restart => "restarted",
+        outcome => outcome.as_str_name().trim_start_matches("APPLY_OUTCOME_"),
+    };
+    json!({
+        "name": change.name,
+        "outcome": outcome.to_lowercase(),
+        "dry_run": dry_run,
+        "previous_version": change.previous_version,
+        "version": change.version,
+        "difference": change.difference,
+        "dropped": change.dropped,
+        "warnings": change.warnings,
+        "status": status.map(status::json),
+    })
 }
 
 fn text(change: &ApplyResponse, dry_run: bool) -> String {

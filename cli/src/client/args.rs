@@ -211,7 +211,7 @@ fn timeout(text: &str) -> Result<Duration, String> {
     if timeout.is_zero() { Err("it must be above zero".to_owned()) } else { Ok(timeout) }
 }
 
-fn destination(text: &str) -> Result<To, String> {
+pub fn destination(text: &str) -> Result<To, String> {
     let kind = match (text, text.parse(), text.parse()) {
         (_, Ok(position), _) => return Ok(To::Position(position)),
         ("earliest", ..) => Kind::Edge(Edge::Earliest.into()),

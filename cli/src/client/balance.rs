@@ -12,14 +12,17 @@ const HISTORY_SHOWN: usize = 20;
 
 pub async fn balance(to: &Connection) -> Result<(), Failure> {
     let balance = call!(to, get_balance, GetBalanceRequest {})?;
+    to.print(&json(&balance), &text(&balance))
+}
+
+pub fn json(balance: &Balance) -> Value {
     let moves = |moves: &[Move]| moves.iter().map(move_json).collect::<Value>();
-    let json = json!({
+    json!({
         "workers": balance.workers.iter().map(worker_json).collect::<Value>(),
         "pending": moves(&balance.pending),
         "running": moves(&balance.running),
         "history": moves(&balance.history),
-    });
-    to.print(&json, &text(&balance))
+    })
 }
 
 fn class(worker: &WorkerScore) -> Option<&'static str> {

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use indicatif::BinaryBytes;
-use serde_json::json;
+use serde_json::{Value, json};
 use tailrace_proto::{GetConfigRequest, ListWorkersRequest, SetConfigRequest, WorkerReport};
 
 use super::connection::{Connection, call};
@@ -12,22 +12,6 @@ use crate::exit::Failure;
 
 pub async fn workers(to: &Connection) -> Result<(), Failure> {
     let workers = call!(to, list_workers, ListWorkersRequest {})?.workers;
-    let json = |worker: &WorkerReport| {
-        let memory = (worker.memory).map(
-            |used| json!({"budget": used.budget, "buffers": used.buffers, "state": used.state}),
-        );
-        json!({
-            "id": worker.id,
-            "address": worker.address,
-            "cores": worker.cores,
-            "zone": worker.zone,
-            "leaving": worker.leaving,
-            "jobs": worker.jobs,
-            "standbys": worker.standbys,
-            "memory": memory,
-            "silent_millis": worker.silent_millis,
-        })
-    };
     let row = |worker: &WorkerReport| {
         let memory = worker.memory.unwrap_or_default();
         [
@@ -44,7 +28,23 @@ pub async fn workers(to: &Connection) -> Result<(), Failure> {
     };
     let header =
         ["ID", "ADDRESS", "CORES", "JOBS", "STANDBYS", "BUFFERS", "STATE", "BUDGET", "HEARD"];
-    to.print(&workers.iter().map(json).collect(), &table(header, workers.iter().map(row)))
+    to.print(&workers.iter().map(worker_json).collect(), &table(header, workers.iter().map(row)))
+}
+
+pub fn worker_json(worker: &WorkerReport) -> Value {
+    let memory = (worker.memory)
+        .map(|used| json!({"budget": used.budget, "buffers": used.buffers, "state": used.state}));
+    json!({
+        "id": worker.id,
+        "address": worker.address,
+        "cores": worker.cores,
+        "zone": worker.zone,
+        "leaving": worker.leaving,
+        "jobs": worker.jobs,
+        "standbys": worker.standbys,
+        "memory": memory,
+        "silent_millis": worker.silent_millis,
+    })
 }
 
 pub async fn get_config(to: &Connection, key: Option<String>) -> Result<(), Failure> {

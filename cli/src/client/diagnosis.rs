@@ -82,6 +82,9 @@ pub fn add_json(job: &mut Value, status: &JobStatus) {
     });
     job["waits"] = waits_json(diagnosis.waits);
     job["recent_waits"] = waits_json(diagnosis.recent_waits);
+    let recent = diagnosis.recent_waits.unwrap_or_default();
+    let was_full = recent.sink_micros > 0 || recent.transform_micros > 0;
+    job["waiting_for"] = json!(was_full.then_some(&diagnosis.slowest));
     job["lag_growth"] = diagnosis.lag_growth.into();
     job["last_error"] = error_json(status.last_error.as_ref());
 }

@@ -3,8 +3,10 @@
 use std::io::{self, ErrorKind, Write};
 use std::time::Duration;
 
-use serde_json::json;
-use tailrace_proto::{GetSpecRequest, GetStateRequest, PipelineState, TailRequest};
+use serde_json::{Value, json};
+use tailrace_proto::{
+    GetSpecRequest, GetSpecResponse, GetStateRequest, PipelineState, TailRequest,
+};
 use tracing::info;
 
 use super::args::TailArgs;
@@ -17,7 +19,16 @@ const TAIL_INTERVAL: Duration = Duration::from_millis(200);
 
 pub async fn spec(to: &Connection, name: String) -> Result<(), Failure> {
     let spec = call!(to, get_spec, GetSpecRequest { name: name.clone() })?;
-    to.print(&json!({"name": name, "version": spec.version, "yaml": spec.yaml}), &spec.yaml)
+    to.print(&spec_json(&name, &spec), &spec.yaml)
+}
+
+pub fn spec_json(name: &str, spec: &GetSpecResponse) -> Value {
+    json!({"name": name, "version": spec.version, "yaml": spec.yaml})
+}
+
+/// The rows are passed on as text, which keeps decimals exact.
+pub fn rows_json(rows: &[String]) -> String {
+    format!("[{}]", rows.join(",\n "))
 }
 
 pub async fn tail(to: &Connection, args: &TailArgs) -> Result<(), Failure> {
@@ -54,9 +65,8 @@ pub async fn state(
     key: Vec<String>,
 ) -> Result<(), Failure> {
     let rows = call!(to, get_state, GetStateRequest { name, computation, key })?.rows;
-    // The rows are passed on as text, which keeps decimals exact.
     if to.json {
-        console::print(&format!("[{}]", rows.join(",\n ")))
+        console::print(&rows_json(&rows))
     } else if rows.is_empty() {
         info!("this key has no state");
         Ok(())

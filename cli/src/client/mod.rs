@@ -1,19 +1,19 @@
 //! The commands that call a controller.
 
-mod apply;
+pub mod apply;
 mod args;
-mod balance;
-mod cluster;
+pub mod balance;
+pub mod cluster;
 mod connection;
 mod diagnosis;
-mod inspect;
+pub mod inspect;
 mod lifecycle;
-mod offsets;
+pub mod offsets;
 mod shadow;
-mod status;
+pub mod status;
 mod table;
 
-pub use args::Command;
+pub use args::{Command, destination};
 
 use crate::exit::Failure;
 use args::{ConfigCommand, StateCommand};

@@ -1,9 +1,11 @@
 //! `tailrace offsets`.
 
-use serde_json::json;
+use serde_json::{Value, json};
 use tailrace_model::time;
 use tailrace_proto::start_at::{Edge, Kind};
-use tailrace_proto::{GetOffsetsRequest, SetOffsetsRequest, SourceOffsets};
+use tailrace_proto::{
+    GetOffsetsRequest, Offsets, PartitionOffset, SetOffsetsRequest, SourceOffsets,
+};
 
 use super::args::OffsetsCommand;
 use super::connection::{Connection, call};
@@ -28,26 +30,30 @@ pub async fn offsets(
             call!(to, set_offsets, request)?
         }
     };
-    let (mut sources, mut rows) = (Vec::new(), Vec::new());
+    let mut rows = Vec::new();
     for source in &offsets.sources {
-        let (computation, start_at) = (&source.computation, start_at(source));
-        let mut partitions = Vec::new();
-        for partition in &source.partitions {
-            partitions.push(json!({"name": partition.name, "position": partition.position}));
-            rows.push([
-                computation.clone(),
-                partition.name.clone(),
-                partition.position.to_string(),
-            ]);
+        let computation = &source.computation;
+        for PartitionOffset { name, position } in &source.partitions {
+            rows.push([computation.clone(), name.clone(), position.to_string()]);
         }
-        if let Some(at) = &start_at {
-            let which = if partitions.is_empty() { "(all)" } else { "(the others)" };
+        if let Some(at) = start_at(source) {
+            let which = if source.partitions.is_empty() { "(all)" } else { "(the others)" };
             rows.push([computation.clone(), which.to_owned(), format!("{at}, when it next runs")]);
         }
-        sources
-            .push(json!({"source": computation, "partitions": partitions, "start_at": start_at}));
     }
-    to.print(&sources.into(), &table(["SOURCE", "PARTITION", "POSITION"], rows.into_iter()))
+    to.print(&json(&offsets), &table(["SOURCE", "PARTITION", "POSITION"], rows.into_iter()))
+}
+
+pub fn json(offsets: &Offsets) -> Value {
+    let partition = |it: &PartitionOffset| json!({"name": it.name, "position": it.position});
+    let source = |source: &SourceOffsets| {
+        json!({
+            "source": source.computation,
+            "partitions": source.partitions.iter().map(partition).collect::<Value>(),
+            "start_at": start_at(source),
+        })
+    };
+    offsets.sources.iter().map(source).collect()
 }
 
 fn start_at(source: &SourceOffsets) -> Option<String> {

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 use tailrace_model::time::{self, BEGINNING, END, Micros};
 use tailrace_proto::{
-    Counts, HotKey, JobState, ListPipelinesRequest, PipelineStatus, StandbyReport,
+    Counts, HotKey, JobState, ListPipelinesRequest, Load, PipelineStatus, StandbyReport,
 };
 
 use super::connection::{Connection, call};
@@ -46,20 +46,20 @@ fn lag(lag: Option<u64>) -> String {
     lag.map_or_else(|| "-".to_owned(), |lag| lag.to_string())
 }
 
-fn job_state_name(state: JobState) -> String {
+pub fn job_state_name(state: JobState) -> String {
     state.as_str_name().trim_start_matches("JOB_STATE_").to_lowercase()
 }
 
-fn counts_json(counts: Option<Counts>) -> Value {
+pub fn counts_json(counts: Option<Counts>) -> Value {
     let Counts { read, written, late, bad, ahead, filtered } = counts.unwrap_or_default();
     json!({"read": read, "written": written, "late": late, "bad": bad, "ahead": ahead, "filtered": filtered})
 }
 
-fn time(mark: Micros) -> Option<String> {
+pub fn time(mark: Micros) -> Option<String> {
     (mark != BEGINNING && mark != END).then(|| time::display(mark))
 }
 
-fn summary(status: &PipelineStatus) -> Value {
+pub fn summary(status: &PipelineStatus) -> Value {
     json!({
         "name": status.name,
         "state": state_name(status.state()),
@@ -76,6 +76,10 @@ fn summary(status: &PipelineStatus) -> Value {
         "last_error": diagnosis::error_json(status.last_error.as_ref()),
         "event_watermark": time(status.event_watermark),
     })
+}
+
+fn load_json(Load { cores, busy, state_bytes }: Load) -> Value {
+    json!({"cores": cores, "busy": busy, "state_bytes": state_bytes})
 }
 
 /// A key that was too long to report whole stays text.
@@ -98,6 +102,7 @@ pub fn json(status: &PipelineStatus) -> Value {
             "draining": job.draining,
             "completed": reported.completed,
             "idle": reported.idle,
+            "load": reported.load.map(load_json),
             "counts": counts_json(reported.counts),
             "lag": reported.lag,
             "event_watermark": time(reported.event_watermark),
@@ -121,12 +126,20 @@ pub fn json(status: &PipelineStatus) -> Value {
     json["standbys"] = status.standbys.iter().map(standby).collect();
     (json["rescaling"], json["warnings"]) = (json!(status.rescaling), json!(status.warnings));
     json["advice"] = diagnosis::advice_json(status);
+    json["rows"] = rows(status);
     json["shadow"] = status.shadow.as_deref().map_or(Value::Null, |shadow| {
         let mut json = self::json(shadow);
         json["ready"] = shadow.ready.into();
         json
     });
     json
+}
+
+fn rows(status: &PipelineStatus) -> Value {
+    let totals = status.totals.clone().unwrap_or_default();
+    let [streams, sinks] = [totals.streams, totals.sinks]
+        .map(|counts| counts.into_iter().map(|count| (count.name, count.rows)).collect::<Value>());
+    json!({"streams": streams, "sinks": sinks})
 }
 
 pub fn headline(status: &PipelineStatus) -> String {

@@ -35,6 +35,10 @@ pub struct AccessArgs {
     /// Listen beyond loopback even without both tokens and TLS
     #[arg(long, env = "TAILRACE_INSECURE", value_parser = BoolishValueParser::new())]
     insecure: bool,
+    /// Without tokens: a further host name by which HTTP clients may call it. May repeat
+    #[arg(long, value_name = "NAME", env = "TAILRACE_ALLOW_HOST", value_delimiter = ',')]
+    #[arg(value_parser = crate::http::host_name)]
+    pub allow_host: Vec<String>,
 }
 
 impl AccessArgs {

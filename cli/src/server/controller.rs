@@ -54,7 +54,8 @@ pub struct ControllerArgs {
 
 pub async fn run(args: ControllerArgs) -> Result<(), Failure> {
     let mut signals = Signals::listen()?;
-    let Member { settings, store, listener, advertise } = args.member.open(args.listen).await?;
+    let Member { settings, store, listener, advertise, hosts } =
+        args.member.open(args.listen).await?;
     let password = |file: PathBuf| match std::fs::read_to_string(&file) {
         Ok(text) => Ok(text.trim_end_matches(['\r', '\n']).to_owned()),
         Err(e) => Err(wrong(format!("cannot read {}: {e}", file.display()))),
@@ -82,6 +83,7 @@ pub async fn run(args: ControllerArgs) -> Result<(), Failure> {
             move |request| same_store(request, id.get())
         }));
     announce(&listener);
+    let listener = crate::http::for_controller(listener, hosts, controller.clone());
     let serving = tokio::spawn(listener.serve(routes));
     let leading = async {
         let _ = id.set(store_id(&*store).await?);

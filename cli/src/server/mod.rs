@@ -49,6 +49,8 @@ struct Member {
     store: Arc<dyn Store>,
     listener: Listener,
     advertise: String,
+    /// The names by which it expects to be called.
+    hosts: Vec<String>,
 }
 
 impl MemberArgs {
@@ -73,7 +75,9 @@ impl MemberArgs {
             Some(address) => address.to_string(),
             None => listener.address().to_string(),
         };
-        Ok(Member { settings, store, listener, advertise })
+        let mut hosts = self.access.allow_host.clone();
+        hosts.extend(self.advertise.iter().map(|address| address.host().to_owned()));
+        Ok(Member { settings, store, listener, advertise, hosts })
     }
 }
 

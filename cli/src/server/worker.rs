@@ -58,7 +58,8 @@ fn id(text: &str) -> Result<String, String> {
 pub async fn run(args: WorkerArgs) -> Result<(), Failure> {
     let policy = args.policy.policy().map_err(wrong)?;
     let mut signals = Signals::listen()?;
-    let Member { settings, store, listener, advertise } = args.member.open(args.listen).await?;
+    let Member { settings, store, listener, advertise, hosts } =
+        args.member.open(args.listen).await?;
     let credentials = Credentials::new(settings.tokens.worker, &settings.tls).map_err(wrong)?;
     announce(&listener);
     let store_id = tokio::select! {
@@ -68,6 +69,7 @@ pub async fn run(args: WorkerArgs) -> Result<(), Failure> {
     let addresses: Vec<String> = args.controller.iter().map(Address::to_string).collect();
     let controllers =
         Arc::new(Controllers::new(&addresses, credentials.clone(), store_id).map_err(wrong)?);
+    let (listener, controllers) = crate::http::for_worker(listener, hosts, controllers);
     let zone = args.zone.unwrap_or_default();
     let config =
         WorkerConfig { id: args.id, memory: args.memory, address: advertise, zone, policy };

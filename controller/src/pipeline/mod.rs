@@ -153,6 +153,7 @@ impl Pipeline {
             job.leases.iter().all(|lease| ids.contains(&lease.partition))
         });
         if fits && !record::is_at_rest(&self.record) {
+            self.jobs.totals.inherit(job.id);
             self.jobs.add(Job { yields: false, ..job }, instance);
         }
     }

@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use subtle::ConstantTimeEq;
+use tonic::codegen::http::{HeaderMap, HeaderValue};
 use tonic::metadata::AsciiMetadataValue;
 use tonic::{Request, Status};
 
@@ -114,8 +115,17 @@ impl Tokens {
         Ok(())
     }
 
+    /// The role of a caller who may do what needs `needed`. There is none without tokens.
+    pub fn admit(&self, headers: &HeaderMap, needed: Role) -> Result<Option<Role>, Status> {
+        if self.is_empty() {
+            return Ok(None);
+        }
+        let role = self.identify(headers.get(AUTHORIZATION).map(HeaderValue::as_bytes))?;
+        role.permit(needed).map(|()| Some(role))
+    }
+
     /// The role of a caller who sent this `authorization` header.
-    pub(super) fn identify(&self, header: Option<&[u8]>) -> Result<Role, Status> {
+    fn identify(&self, header: Option<&[u8]>) -> Result<Role, Status> {
         let (_, secret) = header
             .and_then(|header| header.split_at_checked(SCHEME.len()))
             .filter(|(scheme, _)| scheme.eq_ignore_ascii_case(SCHEME.as_bytes()))

@@ -27,6 +27,12 @@ pub struct Address {
     https: bool,
 }
 
+impl Address {
+    pub fn host(&self) -> &str {
+        &self.host
+    }
+}
+
 impl FromStr for Address {
     type Err = Error;
 

@@ -183,6 +183,7 @@ impl SinkDriver {
         for share in shares {
             let rows: usize = share.offers.iter().map(|offer| offer.rows.num_rows()).sum();
             report.counts.written += rows as u64;
+            report.sink_rows.add(&slot.sink.name, rows);
             self.policy.count_good(rows);
             let queue = queue(slot, &mut partitions[share.partition]);
             queue.pass(share.frontier);

@@ -19,6 +19,8 @@ impl Job {
             drained: self.is_drained(),
             completed: self.origins().all(|origin| origin.is_closed()) && self.is_settled(),
             counts: Some(self.report.counts),
+            stream_rows: self.report.stream_rows.report(),
+            sink_rows: self.report.sink_rows.report(),
             warnings: self.report.warnings.clone(),
             yielded: self.yielding.is_some_and(|yielding| yielding != Yield::Finishing),
             level: self.level,

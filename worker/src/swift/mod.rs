@@ -103,6 +103,10 @@ impl Flow {
         self.streams.values().map(Messages::bytes).sum()
     }
 
+    pub fn row_counts(&self) -> impl Iterator<Item = (&str, usize)> {
+        (self.streams.iter()).map(|(name, messages)| (&**name, messages.count_before(self.end())))
+    }
+
     pub fn bad_count(&self) -> u64 {
         self.bad.iter().filter(|&&position| position < self.end()).count() as u64
     }
