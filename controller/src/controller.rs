@@ -95,6 +95,18 @@ impl Controller {
         self.coordinator.resign().await;
     }
 
+    /// Returns once it leads, or could take over from the controller that does. `store` is its
+    /// store's id.
+    pub async fn ready(&self, store: u64) {
+        // Only a leader can write the binding, so for any other this is a check.
+        let could_lead = async || {
+            self.coordinator.leader().is_some() && self.coordinator.bind_store(store).await.is_ok()
+        };
+        while self.session().is_none() && !could_lead().await {
+            tokio::time::sleep(LOOK_INTERVAL).await;
+        }
+    }
+
     /// One term. Returns why it ended.
     async fn lead(&self) -> Error {
         if let Err(error) = patiently(|| self.coordinator.campaign()).await {

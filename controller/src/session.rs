@@ -310,6 +310,9 @@ impl Session {
             let mut leader = self.leader();
             response.flow = leader.flow_orders(&request, Instant::now());
             response.tether = leader.tether(&request);
+            if request.joining {
+                response.unready = leader.unready(&request.worker).unwrap_or_default();
+            }
         }
         // A layout that does not list it is how it comes to end its jobs.
         if is_admitted || response.layout.is_some() {

@@ -27,4 +27,4 @@ mod swift;
 mod worker;
 
 pub use controllers::Controllers;
-pub use worker::{Worker, WorkerConfig};
+pub use worker::{Readiness, Worker, WorkerConfig};

@@ -11,6 +11,7 @@ use tailrace_proto::{
     Answer, AttendRequest, HeartbeatRequest, HeartbeatResponse, Layout, Protocol, Query, query,
 };
 use tailrace_store::Store;
+use tokio::sync::watch;
 use tokio::task::JoinSet;
 use tokio::time::{Interval, MissedTickBehavior};
 
@@ -39,6 +40,17 @@ pub struct WorkerConfig {
     pub policy: Policy,
 }
 
+/// Whether a rolling update may go on from this worker to the next. It never goes back from
+/// `Ready`: jobs run on without a leader, and a later worker's trouble is not this one's.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Readiness {
+    /// No leader lists it yet.
+    Joining,
+    /// For the leader's reason.
+    Waiting(String),
+    Ready,
+}
+
 pub struct Worker {
     config: WorkerConfig,
     instance: u64,
@@ -54,6 +66,7 @@ pub struct Worker {
     is_excused: bool,
     /// The layout lists another worker that is staying.
     has_relief: bool,
+    readiness: watch::Sender<Readiness>,
     taps: Taps,
     lookups: JoinSet<Answer>,
     /// Those that the controller may not have yet.
@@ -84,6 +97,7 @@ impl Worker {
             leaving: false,
             is_excused: true,
             has_relief: false,
+            readiness: watch::Sender::new(Readiness::Joining),
             taps: Taps::default(),
             lookups: JoinSet::new(),
             answers: Vec::new(),
@@ -93,6 +107,10 @@ impl Worker {
     /// The service that other workers call. This one calls them with `credentials`.
     pub fn data_plane(&self, credentials: Credentials) -> DataServer<impl Data + use<>> {
         self.services.distributor.data_plane(credentials)
+    }
+
+    pub fn readiness(&self) -> watch::Receiver<Readiness> {
+        self.readiness.subscribe()
     }
 
     /// Runs until `shutdown`, and then ends its jobs at once: what they had not committed, the
@@ -201,6 +219,7 @@ impl Worker {
             zone: self.config.zone.clone(),
             leaving: self.leaving,
             beat: self.beat,
+            joining: *self.readiness.borrow() != Readiness::Ready,
         }
     }
 
@@ -210,6 +229,10 @@ impl Worker {
 
     fn obey(&mut self, response: HeartbeatResponse) {
         response.layout.iter().for_each(|layout| self.follow(layout));
+        if !self.is_excused && *self.readiness.borrow() != Readiness::Ready {
+            let why = Some(response.unready).filter(|why| !why.is_empty());
+            self.readiness.send_replace(why.map_or(Readiness::Ready, Readiness::Waiting));
+        }
         if let Some(orders) = response.flow.filter(|f| f.layout_version >= self.layout_version) {
             self.jobs.obey_flow(&orders);
         }

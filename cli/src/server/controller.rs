@@ -8,7 +8,7 @@ use std::time::Duration;
 use tailrace_controller::{Controller, EtcdConfig, EtcdCoordinator};
 use tailrace_proto::api_server::ApiServer;
 use tailrace_proto::control_server::ControlServer;
-use tailrace_proto::link::{Credentials, MAX_MESSAGE_BYTES, STORE_KEY};
+use tailrace_proto::link::{MAX_MESSAGE_BYTES, STORE_KEY};
 use tonic::service::Routes;
 use tonic::service::interceptor::InterceptedService;
 use tonic::{Request, Status};
@@ -54,7 +54,7 @@ pub struct ControllerArgs {
 
 pub async fn run(args: ControllerArgs) -> Result<(), Failure> {
     let mut signals = Signals::listen()?;
-    let Member { settings, store, listener, advertise, hosts } =
+    let Member { settings, store, listener, advertise, hosts, probes } =
         args.member.open(args.listen).await?;
     let password = |file: PathBuf| match std::fs::read_to_string(&file) {
         Ok(text) => Ok(text.trim_end_matches(['\r', '\n']).to_owned()),
@@ -70,7 +70,7 @@ pub async fn run(args: ControllerArgs) -> Result<(), Failure> {
         user: args.etcd_user.zip(args.etcd_password_file.map(password).transpose()?),
     });
     // It needs no token of its own: a call that it passes on keeps the caller's.
-    let credentials = Credentials::new(None, &settings.tls).map_err(wrong)?;
+    let credentials = args.member.credentials(None, &settings)?;
     let controller =
         Controller::new(store.clone(), Arc::new(coordinator.map_err(wrong)?), credentials);
 
@@ -86,8 +86,12 @@ pub async fn run(args: ControllerArgs) -> Result<(), Failure> {
     let listener = crate::http::for_controller(listener, hosts, controller.clone());
     let serving = tokio::spawn(listener.serve(routes));
     let leading = async {
-        let _ = id.set(store_id(&*store).await?);
-        controller.run().await;
+        let found = store_id(&*store).await?;
+        let _ = id.set(found);
+        tokio::select! {
+            () = controller.run() => {}
+            never = probes.ready_after(controller.ready(found)) => match never {},
+        }
         Ok(())
     };
     let stopping = async {
@@ -95,6 +99,7 @@ pub async fn run(args: ControllerArgs) -> Result<(), Failure> {
             () = signals.next() => Ok(()),
             Ok(error) = serving => Err(failed(error)),
         };
+        probes.leave();
         let _ = tokio::time::timeout(RESIGN_PATIENCE, controller.resign()).await;
         outcome
     };

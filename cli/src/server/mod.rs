@@ -3,6 +3,7 @@
 mod access;
 pub mod controller;
 mod policy;
+mod probes;
 pub mod worker;
 
 use std::net::SocketAddr;
@@ -10,7 +11,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub use access::{AccessArgs, listen_address};
-use tailrace_proto::link::{self, Address, Listener, ServerSettings};
+use probes::Probes;
+use tailrace_proto::link::{self, Address, Credentials, Listener, ServerSettings, Token};
 use tailrace_store::{Store, StoreError};
 use tokio::runtime::Runtime;
 use tracing::{info, warn};
@@ -39,6 +41,12 @@ struct MemberArgs {
     /// Where the others reach this process [default: the address that it listens on]
     #[arg(long, value_name = "ADDR", env = "TAILRACE_ADVERTISE")]
     advertise: Option<Address>,
+    /// The name in the others' certificates [default: the host of the address that is called]
+    #[arg(long, value_name = "NAME", env = "TAILRACE_TLS_SERVER_NAME", requires = "tls_cert_file")]
+    tls_server_name: Option<String>,
+    /// Answer /healthz and /readyz on this address, over plain HTTP and with no token
+    #[arg(long, value_name = "ADDR", env = "TAILRACE_PROBE_LISTEN", value_parser = listen_address)]
+    probe_listen: Option<SocketAddr>,
     #[command(flatten)]
     access: AccessArgs,
 }
@@ -51,6 +59,7 @@ struct Member {
     advertise: String,
     /// The names by which it expects to be called.
     hosts: Vec<String>,
+    probes: Probes,
 }
 
 impl MemberArgs {
@@ -77,7 +86,19 @@ impl MemberArgs {
         };
         let mut hosts = self.access.allow_host.clone();
         hosts.extend(self.advertise.iter().map(|address| address.host().to_owned()));
-        Ok(Member { settings, store, listener, advertise, hosts })
+        let probes = Probes::serve(self.probe_listen).await?;
+        Ok(Member { settings, store, listener, advertise, hosts, probes })
+    }
+
+    /// For calling the cluster's other servers.
+    fn credentials(
+        &self,
+        token: Option<Token>,
+        settings: &ServerSettings,
+    ) -> Result<Credentials, Failure> {
+        let credentials = Credentials::new(token, &settings.tls).map_err(wrong)?;
+        let named = credentials.expecting(self.tls_server_name.clone());
+        named.map_err(|error| wrong(format!("--tls-server-name: {error}")))
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod commands;
 mod flow;
+mod readiness;
 mod shadows;
 mod views;
 

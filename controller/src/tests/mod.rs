@@ -5,6 +5,7 @@ mod decisions;
 mod etcd;
 mod lifecycle;
 mod loading;
+mod readiness;
 mod scene;
 mod session;
 mod shadows;

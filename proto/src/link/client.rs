@@ -63,6 +63,7 @@ impl std::fmt::Display for Address {
 pub struct Credentials {
     token: Option<Token>,
     tls: Option<ClientTlsConfig>,
+    server_name: Option<String>,
 }
 
 impl std::fmt::Debug for Credentials {
@@ -74,10 +75,18 @@ impl std::fmt::Debug for Credentials {
 impl Credentials {
     /// Reads the files now.
     pub fn new(token: Option<Token>, tls: &TlsFiles) -> Result<Self, Error> {
-        let credentials = Self { token, tls: tls.client()? };
-        // Builds the TLS settings without connecting, so that a bad key is refused at the start.
-        credentials.endpoint(&Address { host: "localhost".into(), port: 0, https: false })?;
-        Ok(credentials)
+        Self { token, tls: tls.client()?, server_name: None }.checked()
+    }
+
+    /// Servers' certificates must have this name, if there is one, rather than their addresses'.
+    pub fn expecting(self, server_name: Option<String>) -> Result<Self, Error> {
+        Self { server_name, ..self }.checked()
+    }
+
+    /// Builds the TLS settings without connecting, so that a bad key is refused at the start.
+    fn checked(self) -> Result<Self, Error> {
+        self.endpoint(&Address { host: "localhost".into(), port: 0, https: false })?;
+        Ok(self)
     }
 
     /// Connects at the first call. Needs a Tokio runtime.
@@ -101,7 +110,8 @@ impl Credentials {
             .initial_connection_window_size(CONNECTION_WINDOW)
             .max_frame_size(HTTP2_FRAME);
         let Some(tls) = tls else { return Ok(endpoint) };
-        let tls = tls.domain_name(host.trim_matches(['[', ']'])).timeout(HANDSHAKE_TIMEOUT);
+        let name = self.server_name.as_deref().unwrap_or(host.trim_matches(['[', ']']));
+        let tls = tls.domain_name(name).timeout(HANDSHAKE_TIMEOUT);
         endpoint.tls_config(tls).map_err(|e| Error(format!("cannot use TLS: {}", root_cause(&e))))
     }
 }
