@@ -55,6 +55,14 @@ check-new:
 	bash -c 'source scripts/cache.sh && TAILRACE_TEST_BINARY=$$(built_binary debug) \
 	  "$$(python_environment)/bin/pytest" tests/projects -k "$(ONLY)"'
 
+# Install and upgrade the Helm chart on Kubernetes' own servers, and run its pods and the Compose
+# file's services as local processes. It needs Linux, and root or sudo.
+.PHONY: check-deploy
+check-deploy:
+	scripts/setup.sh deploy
+	cargo build --locked
+	scripts/check-deploy.sh
+
 # Check that `cargo install` gives a binary that works on its own.
 check-install:
 	scripts/setup.sh build

@@ -115,3 +115,27 @@ postgres_programs() {
   done
   return 1
 }
+
+# Prints the folder of a conda-forge environment, making it the first time. It cannot be renamed
+# into place, since its programs may hold its path.
+conda_environment() ( # NAME PACKAGE=VERSION...
+  folder=$cache/$1-$(cksum <<<"${*:2}" | cut -d' ' -f1)
+  mkdir -p "$cache"
+  exec 9>"$cache/$1.lock"
+  if command -v flock >/dev/null; then flock 9; fi
+  if [[ ! -f $folder/complete ]]; then
+    if ! command -v micromamba >/dev/null; then
+      echo "Install micromamba, which fetches ${*:2} from conda-forge, then try again." >&2
+      return 1
+    fi
+    echo "Installing ${*:2}" >&2
+    rm -rf "$folder"
+    micromamba create --quiet --yes --prefix "$folder" --override-channels --channel conda-forge \
+      "${@:2}" >&2 || return
+    touch "$folder/complete"
+  fi
+  echo "$folder"
+)
+
+chart_tools() { conda_environment chart kubernetes-helm=4.2.0 docker-compose=5.5.1; }
+kubernetes_servers() { conda_environment kubernetes kubernetes-server=1.34.3; }

@@ -13,7 +13,7 @@ cargo fmt --all --check
 ruff format --check
 ruff check
 shellcheck --external-sources .ci/run bench/run bench/cluster scripts/*.sh tests/services/*.sh
-shellcheck companion-sdk/python/*.sh
+shellcheck companion-sdk/python/*.sh deploy/helm/tailrace/files/*.sh
 companion-sdk/python/generate.sh --check
 mypy
 scripts/check-sdks.sh lint

@@ -6,8 +6,8 @@ set -euo pipefail
 source "$(dirname "$0")/cache.sh"
 
 purpose=${1:-test}
-if [[ $# -gt 1 || ! $purpose =~ ^(build|test|lint|bench)$ ]]; then
-  echo "usage: setup.sh [build|test|lint|bench]" >&2
+if [[ $# -gt 1 || ! $purpose =~ ^(build|test|lint|bench|deploy)$ ]]; then
+  echo "usage: setup.sh [build|test|lint|bench|deploy]" >&2
   exit 2
 fi
 
@@ -62,6 +62,12 @@ find_missing() {
   need "Chromium" chromium has chromium
   need "curl" curl has curl
   need "Prometheus, with promtool" prometheus has promtool
+  need "npm" npm has npm
+  [[ $purpose == deploy ]] || return 0
+  need "ip" iproute2 env PATH="$PATH:/usr/sbin" ip -Version
+  need "bubblewrap" bubblewrap has bwrap
+  need "socat" socat has socat
+  need "tini" tini has tini
 }
 
 install_packages() {
@@ -103,5 +109,7 @@ check_rust
 [[ $purpose == build || $purpose == lint ]] ||
   jars kafka "$checkout/tests/services/kafka.pom.xml" >/dev/null
 [[ $purpose != test ]] || vega_datasets >/dev/null
+[[ $purpose != test && $purpose != deploy ]] || chart_tools >/dev/null
+[[ $purpose != deploy ]] || kubernetes_servers >/dev/null
 [[ $purpose != test ]] || seaweedfs >/dev/null
-[[ $purpose == build || $purpose == bench ]] || "$checkout/scripts/check-sdks.sh" setup
+[[ $purpose != test && $purpose != lint ]] || "$checkout/scripts/check-sdks.sh" setup

@@ -1,4 +1,4 @@
-"""A store that is restored from a backup, with PostgreSQL's own tools."""
+"""The steps of docs/backup.md, with PostgreSQL's own tools."""
 
 import subprocess
 from pathlib import Path
