@@ -1,11 +1,17 @@
 """The chart's release `tailrace`, in a namespace that enforces the restricted level."""
 
 import base64
+import contextlib
+import http.client
 import json
 import os
+import socket
+import ssl
 import uuid
 from pathlib import Path
 from typing import Any
+
+import yaml
 
 from chart import CHART, tool
 from control_plane import ControlPlane, Object
@@ -65,6 +71,31 @@ class Release:
         """A client command's JSON, as under `kubectl exec` in a controller."""
         pod = self.kubelet.pod("controller-0")
         return json.loads(pod.execute("tailrace", *arguments, "--json").wait().stdout)
+
+    def scrape(self, pod: str) -> str:
+        """A pod's metrics, read as the chart's PodMonitor says."""
+        only = ["--set=podMonitor.enabled=true", "--show-only=templates/pod-monitor.yaml"]
+        monitor = yaml.safe_load(self.deploy("template", "production", *only).stdout)
+        (endpoint,) = monitor["spec"]["podMetricsEndpoints"]
+        settings = endpoint["tlsConfig"]
+
+        def file(selector: Object) -> Path:
+            path = self.folder / f"scrape-{selector['key']}"
+            path.write_bytes(self.secret(selector["name"])[selector["key"]])
+            return path
+
+        found = self.api.call("GET", f"{self.path}/pods/{pod}")
+        assert monitor["spec"]["selector"]["matchLabels"].items() <= found["metadata"]["labels"].items()
+        ports = {it["name"]: it["containerPort"] for it in found["spec"]["containers"][0]["ports"]}
+        tls = ssl.create_default_context(cafile=file(settings["ca"]["secret"]))
+        tls.load_cert_chain(file(settings["cert"]["secret"]), file(settings["keySecret"]))
+        address = found["status"]["podIP"], ports[endpoint["port"]]
+        token = file(endpoint["authorization"]["credentials"]).read_text()
+        with contextlib.closing(http.client.HTTPConnection(*address)) as connection:
+            plain = socket.create_connection(address, PATIENCE)
+            connection.sock = tls.wrap_socket(plain, server_hostname=settings["serverName"])
+            connection.request("GET", endpoint["path"], None, {"Authorization": f"Bearer {token}"})
+            return connection.getresponse().read().decode()
 
     def evict(self, pod: str) -> None:
         eviction = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": pod}}

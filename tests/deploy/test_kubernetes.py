@@ -108,6 +108,8 @@ def test_production_rolls_under_a_running_pipeline_and_loses_nothing(release: Re
     assert {w["id"]: w["zone"] for w in workers} == {name: ZONES[nodes[name]] for name in WORKERS}
     assert {w["memory"]["budget"] for w in workers} == {(8192 - 128) * 3 // 4 << 20}
     kubelet.until(written.count, "results")
+    assert "tailrace_cluster_workers 3" in release.scrape("tailrace-controller-1")
+    assert "tailrace_worker_jobs{" in release.scrape(WORKERS[0])
 
     # Each worker is stopped only when all the others are ready, and every standby is warm.
     def is_covered() -> bool:

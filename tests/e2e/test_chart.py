@@ -30,6 +30,7 @@ EVERYTHING = {
         "sidecars": {"py": {"image": "py", "port": 7500, "env": [{"name": "A", "value": "b"}]}},
     },
     "pipelines": {"leaders": EXAMPLE.read_text()},
+    "podMonitor": {"enabled": True, "labels": {"release": "prometheus"}},
     "networkPolicy": {"monitoring": [{"namespaceSelector": {}}], "egress": [{"ports": []}]},
 }
 

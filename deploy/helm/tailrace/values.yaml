@@ -115,6 +115,11 @@ networkPolicy:
   # If there are any of these rules, pods may reach only what they allow, DNS and each other.
   egress: []
 
+# For the Prometheus Operator. Let Prometheus in with networkPolicy.monitoring.
+podMonitor:
+  enabled: false
+  labels: {}
+
 serviceAccount:
   annotations: {}
 
