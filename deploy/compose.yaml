@@ -63,6 +63,7 @@ services:
   controller:
     <<: *confined
     image: tailrace:0.1.0
+    pull_policy: build
     build: {context: .., dockerfile: deploy/Dockerfile}
     command: [controller, --etcd, "http://etcd:2379", --listen, "0.0.0.0:7400", --advertise, "controller:7400"]
     environment:
