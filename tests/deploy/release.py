@@ -85,7 +85,10 @@ class Release:
             return path
 
         found = self.api.call("GET", f"{self.path}/pods/{pod}")
-        assert monitor["spec"]["selector"]["matchLabels"].items() <= found["metadata"]["labels"].items()
+        assert (
+            monitor["spec"]["selector"]["matchLabels"].items()
+            <= found["metadata"]["labels"].items()
+        )
         ports = {it["name"]: it["containerPort"] for it in found["spec"]["containers"][0]["ports"]}
         tls = ssl.create_default_context(cafile=file(settings["ca"]["secret"]))
         tls.load_cert_chain(file(settings["cert"]["secret"]), file(settings["keySecret"]))
