@@ -62,7 +62,6 @@ find_missing() {
   need "Chromium" chromium has chromium
   need "curl" curl has curl
   need "Prometheus, with promtool" prometheus has promtool
-  need "npm" npm has npm
   [[ $purpose == deploy ]] || return 0
   need "ip" iproute2 env PATH="$PATH:/usr/sbin" ip -Version
   need "bubblewrap" bubblewrap has bwrap
