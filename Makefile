@@ -1,5 +1,5 @@
 # Each target first installs whatever it needs and the machine lacks.
-.PHONY: demo cluster test simulate lint bench bench-functions bench-cluster check-install check-new check-wheel
+.PHONY: demo cluster test simulate lint bench bench-functions bench-cluster check-deploy check-install check-new check-wheel
 
 # Run a windowed pipeline on a dev build, with no outside service, and print its console's address.
 demo:
@@ -57,7 +57,6 @@ check-new:
 
 # Install and upgrade the Helm chart on Kubernetes' own servers, and run its pods and the Compose
 # file's services as local processes. It needs Linux, and root or sudo.
-.PHONY: check-deploy
 check-deploy:
 	scripts/setup.sh deploy
 	cargo build --locked

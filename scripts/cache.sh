@@ -70,23 +70,6 @@ vega_datasets() {
   fill_once "$folder" unpack_npm "vega-datasets@$version" && echo "$folder/data"
 }
 
-install_conda() { # PINS FOLDER
-  if ! command -v micromamba >/dev/null; then
-    echo "Put micromamba on PATH, then try again: it installs what ${1#"$checkout"/} lists."
-    return 1
-  fi
-  echo "Installing the packages of ${1#"$checkout"/}"
-  micromamba create --quiet --yes --override-channels --channel conda-forge \
-    --prefix "$2/packages" --file "$1"
-}
-
-# Prints the path of SeaweedFS's one program, fetching it the first time.
-seaweedfs() {
-  local folder pins=$checkout/tests/services/s3.environment.yml
-  folder=$(pinned_folder seaweedfs "$pins")
-  fill_once "$folder" install_conda "$pins" && echo "$folder/packages/bin/weed"
-}
-
 install_npm() { # PACKAGE@VERSION FOLDER
   echo "Fetching $1"
   npm install --loglevel=error --no-audit --no-fund --ignore-scripts --prefix "$2" "$1"
@@ -139,3 +122,9 @@ conda_environment() ( # NAME PACKAGE=VERSION...
 
 chart_tools() { conda_environment chart kubernetes-helm=4.2.0 docker-compose=5.5.1; }
 kubernetes_servers() { conda_environment kubernetes kubernetes-server=1.34.3; }
+
+# Prints the path of the one program of SeaweedFS, the S3-compatible server that tests run against.
+seaweedfs() {
+  local folder
+  folder=$(conda_environment seaweedfs seaweedfs=4.18) && echo "$folder/bin/weed"
+}
