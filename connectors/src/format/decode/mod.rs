@@ -151,14 +151,18 @@ impl Decoder {
         self.settle(Ok(Operation::Upsert))
     }
 
-    /// Adds a tombstone as a row of nulls, even where columns are required. In a stream of changes
-    /// it is a delete instead.
+    /// Adds a row of nulls, even where columns are required.
+    pub fn push_blank(&mut self) {
+        self.fields.builders.iter_mut().for_each(builder::Builder::push_null);
+        self.rows += 1;
+    }
+
+    /// Adds a tombstone as a blank row. In a stream of changes it is a delete instead.
     pub fn push_tombstone(&mut self, key: Option<&[u8]>) -> Result<Pushed, Fault> {
         if matches!(self.syntax, Syntax::Changes(_)) {
             return self.push_message(key, None);
         }
-        self.fields.builders.iter_mut().for_each(builder::Builder::push_null);
-        self.rows += 1;
+        self.push_blank();
         Ok(Ok(true))
     }
 
