@@ -5,7 +5,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 
 use crate::StoreError::{Conflict, Fenced, Trimmed};
-use crate::{CompactedCopy, Head, PartitionId, Store};
+use crate::{CompactedCopy, Head, PartitionId, Rows, Store};
 
 /// A place that starts empty and keeps one store's data.
 pub trait Backend {
@@ -25,6 +25,9 @@ macro_rules! conformance_suite {
             removing_a_pipeline_fences_its_jobs_and_spares_others
             removing_a_partition_fences_its_job_and_spares_others
             one_of_several_racing_appends_wins_and_fails_no_other_partition
+            a_table_is_written_under_the_lease_and_read_by_key_and_range
+            a_large_table_is_read_whole_in_pages
+            a_table_goes_with_its_partition
             everything_survives_reopening
         );
     };
@@ -176,6 +179,76 @@ pub async fn one_of_several_racing_appends_wins_and_fails_no_other_partition(
     }
 }
 
+pub fn rows(rows: &[(&str, &str)]) -> Arc<Rows> {
+    Arc::new(rows.iter().copied().collect())
+}
+
+pub async fn whole_table(store: &dyn Store, partition: PartitionId) -> Arc<Rows> {
+    Arc::new(store.scan_table(partition, 0, vec![]..vec![0xff], ALL).await.unwrap())
+}
+
+pub async fn a_table_is_written_under_the_lease_and_read_by_key_and_range(backend: &impl Backend) {
+    let store = filled(backend).await;
+    let keys = rows(&[("a", ""), ("b", ""), ("c", ""), ("x", "")]);
+    assert_eq!(store.read_table(A, 1, keys.clone()).await, Ok(Rows::default()));
+    assert_eq!(whole_table(&*store, A).await, rows(&[]));
+    store.write_table(A, 1, rows(&[("a", "1"), ("b", "2"), ("c", "3"), ("d", "4")])).await.unwrap();
+    store.write_table(B, 1, rows(&[("x", "other")])).await.unwrap();
+    assert_eq!(whole_table(&*store, A).await.len(), 4);
+
+    store.grant(1, &[A]).await.unwrap();
+    assert_eq!(store.write_table(A, 1, rows(&[("a", "stale")])).await, Err(Fenced));
+    store.write_table(A, 2, rows(&[("b", ""), ("c", "33"), ("never", "")])).await.unwrap();
+    store.write_table(A, 2, rows(&[])).await.unwrap();
+    for lease in [0, 2] {
+        let found = store.read_table(A, lease, keys.clone()).await.unwrap();
+        assert_eq!(found, *rows(&[("a", "1"), ("c", "33")]));
+        let scan = async |from: &str, to: &str, max_bytes| {
+            store.scan_table(A, lease, from.into()..to.into(), max_bytes).await.unwrap()
+        };
+        assert_eq!(scan("a", "d", ALL).await, found);
+        assert_eq!(scan("a", "z", 3).await, found);
+        assert_eq!(scan("a\0", "z", 0).await, *rows(&[("c", "33")]));
+        assert_eq!(scan("e", "z", ALL).await, Rows::default());
+    }
+    let never_granted = PartitionId { pipeline: 7, partition: 9 };
+    assert_eq!(store.write_table(never_granted, 1, rows(&[("a", "1")])).await, Err(Fenced));
+}
+
+pub async fn a_large_table_is_read_whole_in_pages(backend: &impl Backend) {
+    let store = filled(backend).await;
+    let row = |n: u32| {
+        let mut key = n.to_be_bytes().to_vec();
+        key.resize(if n == 7 { Rows::MAX_KEY } else { 4 }, 0xff);
+        (key, vec![n as u8; if n == 9 { 3 << 20 } else { 300 }])
+    };
+    let all: Arc<Rows> = Arc::new((0..10_000).map(row).collect());
+    store.write_table(A, 1, all.clone()).await.unwrap();
+    assert!(store.read_table(A, 1, all.clone()).await.unwrap() == *all);
+    let (mut read, mut from) = (Rows::default(), Some(Vec::new()));
+    while let Some(start) = from {
+        let page = store.scan_table(A, 1, start..vec![0xff], 1 << 20).await.unwrap();
+        page.iter().for_each(|(key, value)| read.push(key, value));
+        from = page.resume(1 << 20);
+    }
+    assert!(read == *all);
+}
+
+pub async fn a_table_goes_with_its_partition(backend: &impl Backend) {
+    let store = filled(backend).await;
+    let one = rows(&[("a", "1")]);
+    for partition in [A, B, ELSEWHERE] {
+        store.write_table(partition, 1, one.clone()).await.unwrap();
+    }
+    store.remove_partitions(1, &[A]).await.unwrap();
+    assert_eq!(store.write_table(A, 1, one.clone()).await, Err(Fenced));
+    assert_eq!(store.read_table(A, 0, one.clone()).await, Ok(Rows::default()));
+    assert_eq!(whole_table(&*store, B).await, one);
+    store.remove_pipeline(1, "p", 7).await.unwrap();
+    assert_eq!(whole_table(&*store, B).await, rows(&[]));
+    assert_eq!(whole_table(&*store, ELSEWHERE).await, one);
+}
+
 pub async fn everything_survives_reopening(backend: &impl Backend) {
     let store = filled(backend).await;
     let large: Bytes = (0..3u32 << 18).map(|n| (n % 251) as u8).collect();
@@ -183,6 +256,7 @@ pub async fn everything_survives_reopening(backend: &impl Backend) {
     store.write_pipeline(1, "p", "record".into()).await.unwrap();
     store.write_copy(A, copy, 0, large.clone()).await.unwrap();
     store.publish_copy(A, copy).await.unwrap();
+    store.write_table(A, 1, rows(&[("a", "1"), ("b", "2")])).await.unwrap();
     drop(store);
 
     let store = backend.open().await;
@@ -192,4 +266,6 @@ pub async fn everything_survives_reopening(backend: &impl Backend) {
     assert_eq!(store.read(A, 4, ALL).await.unwrap(), ["r4"]);
     assert_eq!(store.take_term().await, Ok(2));
     assert_eq!(store.grant(2, &[A]).await, Ok(vec![2]));
+    store.write_table(A, 2, rows(&[("b", "22")])).await.unwrap();
+    assert_eq!(whole_table(&*store, A).await, rows(&[("a", "1"), ("b", "22")]));
 }

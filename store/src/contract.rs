@@ -3,9 +3,16 @@
 //! Each partition has an epoch log: records numbered from 1, behind a head that holds the lease.
 //! A job reads the compacted copy, if there is one, and then the records after it. Every write is
 //! durable when it returns, and is checked against the lease in the same store-side step.
+//!
+//! Each partition also has a sorted state table, for what does not fit in its job's memory.
+
+use std::ops::Range;
+use std::sync::Arc;
 
 use async_trait::async_trait;
 use bytes::Bytes;
+
+use crate::Rows;
 
 /// A leader's right to write leases and pipeline records.
 pub type Term = u64;
@@ -77,7 +84,7 @@ pub trait Store: Send + Sync {
     /// Removes the record and all the partitions of `incarnation`, fencing their jobs.
     async fn remove_pipeline(&self, term: Term, name: &str, incarnation: u64) -> Result<()>;
 
-    /// Removes these partitions' logs, fencing their jobs. Their ids must never be used again.
+    /// Removes these partitions' logs and tables, fencing their jobs. Their ids must never be used again.
     async fn remove_partitions(&self, term: Term, partitions: &[PartitionId]) -> Result<()>;
 
     /// Gives each partition its next lease, creating those that are new.
@@ -118,4 +125,31 @@ pub trait Store: Send + Sync {
         copy: CompactedCopy,
         index: u32,
     ) -> Result<Bytes>;
+
+    /// Writes rows in order, but not as one. An empty value removes its row. A write that has begun
+    /// may go on after a time-out or a new lease, but never once a later write has begun.
+    async fn write_table(
+        &self,
+        partition: PartitionId,
+        lease: Lease,
+        rows: Arc<Rows>,
+    ) -> Result<()>;
+
+    /// The rows that have these rows' keys. `lease` is 0 for a reader that holds none, which sees
+    /// every write that has returned. A holder sees that much until it is replaced.
+    async fn read_table(
+        &self,
+        partition: PartitionId,
+        lease: Lease,
+        keys: Arc<Rows>,
+    ) -> Result<Rows>;
+
+    /// The first rows in `range`, until their size reaches `max_bytes`. `lease` is as above.
+    async fn scan_table(
+        &self,
+        partition: PartitionId,
+        lease: Lease,
+        range: Range<Vec<u8>>,
+        max_bytes: usize,
+    ) -> Result<Rows>;
 }

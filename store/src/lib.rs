@@ -5,12 +5,14 @@ mod conformance;
 mod contract;
 mod embedded;
 mod postgres;
+mod rows;
 
 use std::sync::Arc;
 
 pub use contract::*;
 pub use embedded::EmbeddedStore;
 pub use postgres::{PostgresStore, Settings as PostgresSettings, explain as explain_postgres};
+pub use rows::Rows;
 
 /// Opens the store that `url` names: a directory, or `postgres://…`. Does not wait for a server.
 pub async fn open(url: &str) -> Result<Arc<dyn Store>> {

@@ -1,14 +1,17 @@
 //! A store in memory whose calls take time, fail, and leave their outcome unknown.
 
 use std::collections::BTreeMap;
-use std::sync::{Mutex, MutexGuard};
+use std::ops::Range;
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::task::Poll;
 
 use async_trait::async_trait;
 use bytes::Bytes;
 use prost::Message;
 use tailrace_proto::PipelineRecord;
-use tailrace_store::{CompactedCopy, Head, Lease, PartitionId, Result, Store, StoreError, Term};
+use tailrace_store::{
+    CompactedCopy, Head, Lease, PartitionId, Result, Rows, Store, StoreError, Term,
+};
 use tailrace_worker::protocol::Assignment;
 
 use crate::dice::Dice;
@@ -30,6 +33,7 @@ struct Log {
     records: BTreeMap<u64, Bytes>,
     /// By the copy's lease and number, and the part's index.
     parts: BTreeMap<(Lease, u64, u32), Bytes>,
+    table: BTreeMap<Vec<u8>, Vec<u8>>,
 }
 
 #[derive(Clone)]
@@ -290,6 +294,57 @@ impl Store for SimulatedStore {
             }
             let part = disk.log(partition).parts.get(&(copy.lease, copy.as_of, index));
             part.cloned().ok_or(StoreError::Trimmed)
+        })
+        .await
+    }
+
+    /// In two halves, so that a crash or a reader can come between them.
+    async fn write_table(
+        &self,
+        partition: PartitionId,
+        lease: Lease,
+        rows: Arc<Rows>,
+    ) -> Result<()> {
+        for half in [0..rows.len() / 2, rows.len() / 2..rows.len()] {
+            self.call(|disk| {
+                let table = &mut disk.leased(partition, lease)?.table;
+                for (key, value) in half.map(|row| rows.get(row)) {
+                    match value {
+                        [] => table.remove(key),
+                        _ => table.insert(key.to_vec(), value.to_vec()),
+                    };
+                }
+                Ok(())
+            })
+            .await?;
+        }
+        Ok(())
+    }
+
+    async fn read_table(&self, partition: PartitionId, _: Lease, keys: Arc<Rows>) -> Result<Rows> {
+        self.call(|disk| {
+            let table = &disk.log(partition).table;
+            Ok(keys.iter().filter_map(|(key, _)| table.get_key_value(key)).collect())
+        })
+        .await
+    }
+
+    async fn scan_table(
+        &self,
+        partition: PartitionId,
+        _: Lease,
+        range: Range<Vec<u8>>,
+        max_bytes: usize,
+    ) -> Result<Rows> {
+        self.call(|disk| {
+            let mut page = Rows::default();
+            for (key, value) in disk.log(partition).table.range(range) {
+                page.push(key, value);
+                if page.size() >= max_bytes {
+                    break;
+                }
+            }
+            Ok(page)
         })
         .await
     }

@@ -1,5 +1,6 @@
 //! The controller on a real store, with a worker that only reports.
 
+use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::time::Duration;
@@ -10,7 +11,7 @@ use prost::bytes::Bytes;
 use tailrace_proto::PipelineState::{Completed, Paused, Stopped};
 use tailrace_proto::control_server::Control;
 use tailrace_proto::{HeartbeatRequest, Layout, PipelineRecord, PipelineStatus, Protocol};
-use tailrace_store::{CompactedCopy, EmbeddedStore, Head, PartitionId, Store, StoreError};
+use tailrace_store::{CompactedCopy, EmbeddedStore, Head, PartitionId, Rows, Store, StoreError};
 use tempfile::TempDir;
 
 use super::*;
@@ -83,6 +84,21 @@ impl Store for Flaky {
     }
     async fn read_copy(&self, _: PartitionId, _: CompactedCopy, _: u32) -> Answer<Bytes> {
         unreachable!("only workers use logs")
+    }
+    async fn write_table(&self, _: PartitionId, _: u64, _: Arc<Rows>) -> Answer<()> {
+        unreachable!("only workers use tables")
+    }
+    async fn read_table(&self, _: PartitionId, _: u64, _: Arc<Rows>) -> Answer<Rows> {
+        unreachable!("only workers use tables")
+    }
+    async fn scan_table(
+        &self,
+        _: PartitionId,
+        _: u64,
+        _: Range<Vec<u8>>,
+        _: usize,
+    ) -> Answer<Rows> {
+        unreachable!("only workers use tables")
     }
 }
 

@@ -10,7 +10,7 @@ use bytes::Bytes;
 use fjall::{CompressionType, Keyspace, KeyspaceCreateOptions, KvSeparationOptions};
 use fjall::{LsmError, PersistMode, Slice};
 
-use super::directory::{Directory, Witness};
+use super::directory::{DATABASE, Directory, Witness};
 use super::format::{self, Key};
 use crate::{Result, StoreError};
 
@@ -51,7 +51,7 @@ fn open_fjall(path: &Path) -> fjall::Result<(Keyspace, fjall::Database)> {
     Ok((fjall.keyspace("store", || options)?, fjall))
 }
 
-fn classify(directory: &Directory, error: fjall::Error) -> StoreError {
+pub fn classify(directory: &Directory, error: fjall::Error) -> StoreError {
     match error {
         fjall::Error::Io(e) | fjall::Error::Storage(LsmError::Io(e)) => match e.kind() {
             ErrorKind::NotFound | ErrorKind::UnexpectedEof | ErrorKind::InvalidData => {
@@ -69,13 +69,13 @@ impl Database {
     pub fn open(directory: Arc<Directory>) -> Result<Self> {
         let failed = |error| classify(&directory, error);
         let (witness, witnessed) = directory.witness()?;
-        if !directory.has_database()? {
+        if !directory.has(DATABASE)? {
             if witnessed > 0 {
                 return Err(directory.damaged("its database is missing"));
             }
-            directory.create_database(|path| open_fjall(path).map(drop).map_err(failed))?;
+            directory.create_folder(DATABASE, |path| open_fjall(path).map(drop).map_err(failed))?;
         }
-        let (keyspace, fjall) = open_fjall(&directory.database()).map_err(failed)?;
+        let (keyspace, fjall) = open_fjall(&directory.folder(DATABASE)).map_err(failed)?;
         let memtable_bytes = fjall.write_buffer_size();
         let mut database = Self { keyspace, fjall, directory, witness, commit: 0, memtable_bytes };
         database.commit = database.number(&Changes::new(), format::COMMIT)?;

@@ -4,7 +4,8 @@
 //! tailrace-store/lock      locked by the process that uses the store
 //! tailrace-store/format    the format's version, as text
 //! tailrace-store/witness   the number of a commit that is known to have been durable
-//! tailrace-store/database  fjall's
+//! tailrace-store/database  fjall's, for all but the state tables
+//! tailrace-store/tables    fjall's, once state has been spilled
 //! ```
 
 use std::fs::{self, File, TryLockError};
@@ -17,6 +18,8 @@ use super::format;
 use crate::{Result, StoreError};
 
 const FOLDER: &str = "tailrace-store";
+pub const DATABASE: &str = "database";
+pub const TABLES: &str = "tables";
 const WITNESS: &str = "witness";
 /// A process that has just been killed keeps its lock until the kernel has freed its memory.
 const LOCK_PATIENCE: Duration = Duration::from_millis(300);
@@ -69,27 +72,27 @@ impl Directory {
                 ))),
                 _ => Err(self.damaged("its format file is unreadable")),
             },
-            None if self.has_database()? => Err(self.damaged("its format file is missing")),
+            None if self.has(DATABASE)? => Err(self.damaged("its format file is missing")),
             None => self.create("format", expected.as_bytes()),
         }
     }
 
-    pub fn database(&self) -> PathBuf {
-        self.path.join("database")
+    pub fn folder(&self, name: &str) -> PathBuf {
+        self.path.join(name)
     }
 
-    pub fn has_database(&self) -> Result<bool> {
-        self.database().try_exists().map_err(|e| self.unavailable(e))
+    pub fn has(&self, folder: &str) -> Result<bool> {
+        self.folder(folder).try_exists().map_err(|e| self.unavailable(e))
     }
 
-    /// Has `build` make the database under another name, so that a crash leaves all or nothing.
-    pub fn create_database(&self, build: impl FnOnce(&Path) -> Result<()>) -> Result<()> {
-        let unfinished = self.path.join("database.new");
+    /// Has `build` make the folder under another name, so that a crash leaves all or nothing.
+    pub fn create_folder(&self, name: &str, build: impl FnOnce(&Path) -> Result<()>) -> Result<()> {
+        let unfinished = self.path.join(format!("{name}.new"));
         match fs::remove_dir_all(&unfinished) {
             Err(e) if e.kind() != ErrorKind::NotFound => return Err(self.unavailable(e)),
             _ => build(&unfinished)?,
         }
-        self.rename(&unfinished, &self.database()).map_err(|e| self.unavailable(e))
+        self.rename(&unfinished, &self.folder(name)).map_err(|e| self.unavailable(e))
     }
 
     /// The witness, and the commit that it vouches for.

@@ -189,7 +189,7 @@ impl<'a> Group<'a> {
         if term == current && term > 0 { Ok(()) } else { Err(StoreError::Fenced) }
     }
 
-    fn leased_head(&self, partition: PartitionId, lease: Lease) -> Result<Head> {
+    pub fn leased_head(&self, partition: PartitionId, lease: Lease) -> Result<Head> {
         let head = self.head(partition)?;
         if head.lease == lease && lease > 0 { Ok(head) } else { Err(StoreError::Fenced) }
     }

@@ -7,26 +7,34 @@ mod database;
 mod directory;
 mod format;
 mod group;
+mod tables;
 #[cfg(test)]
 mod tests;
 mod writer;
 
+use std::ops::Range;
 use std::path::Path;
+use std::sync::Arc;
 use std::thread::JoinHandle;
 
 use async_trait::async_trait;
 use bytes::Bytes;
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::{Mutex, mpsc, oneshot};
 
-use crate::{CompactedCopy, Head, Lease, PartitionId, Result, Store, StoreError, Term};
+use crate::{CompactedCopy, Head, Lease, PartitionId, Result, Rows, Store, StoreError, Term};
 use directory::Directory;
 use group::Group;
+use tables::Tables;
 use writer::{Request, Writer};
 
 /// Requests that may wait for the writer before callers do.
 const QUEUE: usize = 256;
+const DEFAULT_CACHE_BYTES: u64 = 16 << 20;
 
 pub struct EmbeddedStore {
+    tables: Arc<Tables>,
+    /// Held from a table write's check of its lease until it has ended, even if its caller has.
+    table_writes: Arc<Mutex<()>>,
     // Dropped in this order: closing the queue is what ends the thread.
     requests: mpsc::Sender<Request>,
     _writer: JoinOnDrop,
@@ -47,13 +55,44 @@ impl Drop for JoinOnDrop {
 impl EmbeddedStore {
     /// Opens the store in `directory`, making it if need be. Blocks while it recovers.
     pub fn open(directory: impl AsRef<Path>) -> Result<Self> {
-        let writer = Writer::open(Directory::lock(directory.as_ref())?)?;
+        Self::with_cache(directory, DEFAULT_CACHE_BYTES)
+    }
+
+    /// The cache is for state tables, and takes no memory until one is read.
+    pub fn with_cache(directory: impl AsRef<Path>, cache_bytes: u64) -> Result<Self> {
+        let directory = Arc::new(Directory::lock(directory.as_ref())?);
+        let writer = Writer::open(directory.clone())?;
         let (requests, queue) = mpsc::channel(QUEUE);
         let thread = std::thread::Builder::new()
             .name("store".to_owned())
             .spawn(move || writer.run(queue))
             .map_err(|e| StoreError::Unavailable(format!("cannot start the store: {e}")))?;
-        Ok(Self { requests, _writer: JoinOnDrop(Some(thread)) })
+        Ok(Self {
+            tables: Arc::new(Tables::new(directory, cache_bytes)),
+            table_writes: Arc::default(),
+            requests,
+            _writer: JoinOnDrop(Some(thread)),
+        })
+    }
+
+    async fn on_tables<T: Send + 'static>(
+        &self,
+        call: impl FnOnce(&Tables) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let tables = self.tables.clone();
+        let called = tokio::task::spawn_blocking(move || call(&tables)).await;
+        called.map_err(|error| StoreError::Unavailable(error.to_string()))?
+    }
+
+    /// Removes the tables of partitions that have gone, and any that a crash left of such.
+    async fn sweep_tables(&self) -> Result<()> {
+        for partition in self.on_tables(Tables::partitions).await? {
+            if self.head(partition).await?.lease == 0 {
+                let turn = self.table_writes.clone().lock_owned().await;
+                self.on_tables(move |tables| (tables.remove(partition), turn).0).await?;
+            }
+        }
+        Ok(())
     }
 
     async fn call<T: Send + 'static>(
@@ -84,12 +123,14 @@ impl Store for EmbeddedStore {
 
     async fn remove_pipeline(&self, term: Term, name: &str, incarnation: u64) -> Result<()> {
         let name = name.to_owned();
-        self.call(move |group| group.remove_pipeline(term, &name, incarnation)).await
+        self.call(move |group| group.remove_pipeline(term, &name, incarnation)).await?;
+        self.sweep_tables().await
     }
 
     async fn remove_partitions(&self, term: Term, partitions: &[PartitionId]) -> Result<()> {
         let partitions = partitions.to_vec();
-        self.call(move |group| group.remove_partitions(term, &partitions)).await
+        self.call(move |group| group.remove_partitions(term, &partitions)).await?;
+        self.sweep_tables().await
     }
 
     async fn grant(&self, term: Term, partitions: &[PartitionId]) -> Result<Vec<Lease>> {
@@ -141,5 +182,30 @@ impl Store for EmbeddedStore {
         index: u32,
     ) -> Result<Bytes> {
         self.call(move |group| group.read_copy(partition, copy, index)).await
+    }
+
+    async fn write_table(
+        &self,
+        partition: PartitionId,
+        lease: Lease,
+        rows: Arc<Rows>,
+    ) -> Result<()> {
+        let turn = self.table_writes.clone().lock_owned().await;
+        self.call(move |group| group.leased_head(partition, lease)).await?;
+        self.on_tables(move |tables| (tables.write(partition, &rows), turn).0).await
+    }
+
+    async fn read_table(&self, partition: PartitionId, _: Lease, keys: Arc<Rows>) -> Result<Rows> {
+        self.on_tables(move |tables| tables.read(partition, &keys)).await
+    }
+
+    async fn scan_table(
+        &self,
+        partition: PartitionId,
+        _: Lease,
+        range: Range<Vec<u8>>,
+        max_bytes: usize,
+    ) -> Result<Rows> {
+        self.on_tables(move |tables| tables.scan(partition, range, max_bytes)).await
     }
 }

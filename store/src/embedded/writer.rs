@@ -43,8 +43,7 @@ pub struct Writer {
 }
 
 impl Writer {
-    pub fn open(directory: Directory) -> Result<Self> {
-        let directory = Arc::new(directory);
+    pub fn open(directory: Arc<Directory>) -> Result<Self> {
         Ok(Self { database: Ok(Database::open(directory.clone())?), directory })
     }
 

@@ -6,9 +6,11 @@ mod group_commit;
 mod migrate;
 mod pool;
 mod settings;
+mod tables;
 #[cfg(test)]
 mod tests;
 
+use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, Ordering};
 
@@ -21,7 +23,8 @@ use tokio_postgres::types::FromSql;
 use self::group_commit::Append;
 use self::pool::{Parameters, Pool};
 pub use self::settings::Settings;
-use crate::{CompactedCopy, Head, Lease, PartitionId, Result, Store, StoreError, Term};
+use self::tables::Tables;
+use crate::{CompactedCopy, Head, Lease, PartitionId, Result, Rows, Store, StoreError, Term};
 
 /// For everything but appends, which have one more of their own so that they never queue here.
 const CONNECTIONS: usize = 3;
@@ -29,6 +32,7 @@ const CONNECTIONS: usize = 3;
 pub struct PostgresStore {
     pool: Pool,
     appends: mpsc::Sender<Append>,
+    tables: Tables,
     /// Numbers this process's writes under a term.
     serial: AtomicI64,
 }
@@ -44,6 +48,7 @@ impl PostgresStore {
         Ok(Self {
             pool: pool(CONNECTIONS)?,
             appends: group_commit::spawn(Arc::new(pool(1)?)),
+            tables: Tables::new(pool(tables::CONNECTIONS)?),
             serial: AtomicI64::new(1),
         })
     }
@@ -103,6 +108,7 @@ impl Store for PostgresStore {
             .pool
             .query_one("UPDATE store SET term = term + 1, serial = 0 RETURNING term", &[])
             .await?;
+        self.tables.sweep();
         self.get(&row, "term").map(i64::cast_unsigned)
     }
 
@@ -133,7 +139,9 @@ impl Store for PostgresStore {
 
     async fn remove_pipeline(&self, term: Term, name: &str, incarnation: u64) -> Result<()> {
         let sql = "SELECT remove_pipeline($1, $2, $3, $4)";
-        self.under_term(sql, term, &[&name, &incarnation.cast_signed()]).await.map(drop)
+        self.under_term(sql, term, &[&name, &incarnation.cast_signed()])
+            .await
+            .map(|_| self.tables.sweep())
     }
 
     async fn remove_partitions(&self, term: Term, partitions: &[PartitionId]) -> Result<()> {
@@ -144,7 +152,7 @@ impl Store for PostgresStore {
             &[&pipelines, &partitions],
         )
         .await
-        .map(drop)
+        .map(|_| self.tables.sweep())
     }
 
     async fn grant(&self, term: Term, partitions: &[PartitionId]) -> Result<Vec<Lease>> {
@@ -253,6 +261,24 @@ impl Store for PostgresStore {
         self.body(rows.first().ok_or(StoreError::Trimmed)?, &what, |body| {
             part_checksum(id, copy, index, body)
         })
+    }
+
+    async fn write_table(&self, id: PartitionId, lease: Lease, rows: Arc<Rows>) -> Result<()> {
+        self.tables.write(id, lease, &rows).await
+    }
+
+    async fn read_table(&self, id: PartitionId, _: Lease, keys: Arc<Rows>) -> Result<Rows> {
+        self.tables.read(id, &keys).await
+    }
+
+    async fn scan_table(
+        &self,
+        id: PartitionId,
+        _: Lease,
+        range: Range<Vec<u8>>,
+        max_bytes: usize,
+    ) -> Result<Rows> {
+        self.tables.scan(id, range, max_bytes).await
     }
 }
 

@@ -3,7 +3,7 @@
 use std::hash::{BuildHasher, RandomState};
 
 use super::*;
-use crate::conformance::{A, Backend, conformance_suite, filled};
+use crate::conformance::{A, Backend, conformance_suite, filled, rows};
 
 fn variable(name: &str) -> String {
     std::env::var(name)
@@ -75,6 +75,23 @@ async fn damage_is_reported_and_never_skipped() {
     );
     assert!(message(store.read(A, 2, 100).await).contains("record 2 of partition 1"));
     assert!(message(store.read(A, 4, 100).await).contains("record 4 of partition 1 is missing"));
+}
+
+#[tokio::test]
+async fn a_damaged_row_is_reported_and_a_removed_table_is_deleted() {
+    let schema = Schema::create();
+    let store = filled(&schema).await;
+    let many: Rows = (0..25_000u32).map(|n| (n.to_be_bytes(), "value")).collect();
+    store.write_table(A, 1, many.into()).await.unwrap();
+    schema.tamper("UPDATE table_rows SET body = 'other' WHERE key = '\\x00000000'").await;
+    let read = store.read_table(A, 1, rows(&[("\0\0\0\0", "")])).await;
+    assert!(message(read).contains("a row of partition 1 fails its checksum"));
+    store.remove_partitions(1, &[A]).await.unwrap();
+    let wait = "SET statement_timeout = '60s'; DO $$ BEGIN
+        WHILE EXISTS (SELECT FROM table_heads) LOOP PERFORM pg_sleep(0.02); END LOOP;
+        ASSERT NOT EXISTS (SELECT FROM table_rows);
+    END $$";
+    schema.tamper(wait).await;
 }
 
 #[tokio::test]
