@@ -79,7 +79,7 @@ pub struct RunArgs {
     /// Discard this computation's state, so that a change that does not fit it can be made
     #[arg(long, value_name = "COMPUTATION", conflicts_with = "fresh")]
     pub reset: Vec<String>,
-    /// The budget for buffers
+    /// The budget for buffers and hot state
     #[arg(long, value_name = "SIZE", env = "TAILRACE_MEMORY", default_value = "1GiB")]
     #[arg(value_parser = memory)]
     pub memory: u64,

@@ -21,6 +21,9 @@ use crate::progress::{self, Progress};
 use crate::signals::Signals;
 use crate::{console, server, spec_files};
 
+/// The state tables' cache gets this fraction of the memory budget.
+const TABLE_CACHE_SHARE: u64 = 8;
+
 const WORKER: &str = "local";
 const REDRAW_INTERVAL: Duration = Duration::from_millis(250);
 /// How long the worker gets to end its jobs.
@@ -99,8 +102,9 @@ async fn start(
     mut document: Document,
 ) -> Result<(Arc<dyn Store>, Arc<Standalone>), Failure> {
     let settings = args.listen.map(|address| args.access.settings(address)).transpose()?;
-    let directory = args.data_dir.clone();
-    let opened = tokio::task::spawn_blocking(|| EmbeddedStore::open(directory)).await;
+    let (directory, cache) = (args.data_dir.clone(), args.memory / TABLE_CACHE_SHARE);
+    let opened =
+        tokio::task::spawn_blocking(move || EmbeddedStore::with_cache(directory, cache)).await;
     let store: Arc<dyn Store> = Arc::new(opened.map_err(|e| Failure::Failed(e.to_string()))??);
     // Before `--fresh` discards anything, in case the port is taken.
     let listener = settings.zip(args.listen).map(|(settings, address)| settings.bind(address));

@@ -131,6 +131,19 @@ def reminded(timer, ctx):
         raise ValueError("cannot bear the timer")
 
 
+@app.on_message("ripen")
+def ripen(message, ctx):
+    ctx.state["ballast"] = message["text"]
+    at = message.event_time
+    ctx.set_timer(at + timedelta(seconds=90), tag=str(message["v"]), event_time=at)
+
+
+@app.on_timer("ripen")
+def ripened(timer, ctx):
+    ctx.state["n"] = ctx.state.get("n", 0) + 1
+    ctx.emit("out", {"k": ctx.key["k"], "v": int(timer.tag), "n": ctx.state["n"]})
+
+
 @app.on_message("spend")
 def spend(message, ctx):
     ctx.take_quota("budget")

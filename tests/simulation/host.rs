@@ -38,6 +38,8 @@ const OVERSHOOT: usize = MAX_BATCH_ROWS * 250;
 pub struct Surroundings {
     pub now: Micros,
     pub odds: Odds,
+    /// The bytes of state beyond which a job spills.
+    pub for_state: usize,
     pub store: Arc<SimulatedStore>,
     pub topic: Topic,
     pub targets: BTreeMap<String, Target>,
@@ -79,7 +81,7 @@ enum Done {
     Recovered(Box<Job>),
     CaughtUp(Following),
     Appended { partition: usize, copy: Option<Task> },
-    Compacted(usize),
+    Told(Event),
 }
 
 type Task = LocalBoxFuture<'static, Result<Done, Fault>>;
@@ -89,6 +91,7 @@ pub struct Host {
     assignment: Assignment,
     logs: Vec<EpochLog>,
     started: Micros,
+    for_state: usize,
     /// Absent while it recovers, and after a fault.
     job: Option<Job>,
     /// A standby's. Its task may be dropped at any point, as the shell's may.
@@ -176,6 +179,7 @@ impl Host {
             assignment,
             logs,
             started: around.now,
+            for_state: around.for_state,
             job: None,
             replica: None,
             following: None,
@@ -215,7 +219,9 @@ impl Host {
 
     pub fn regrant(&mut self, dice: &mut Dice) {
         let mut share = || self.assignment.budget / dice.pick(&[1, 8]);
-        self.events.push(Event::Grant(Grant { input: share(), output: share() }));
+        let (input, output) = (share(), share());
+        let state = dice.pick(&[self.for_state, 0, usize::MAX]);
+        self.events.push(Event::Grant(Grant { input, output, state }));
     }
 
     pub fn listens_for(&self, partition: PartitionId) -> bool {
@@ -302,7 +308,7 @@ impl Host {
                     self.events.push(Event::Committed(partition));
                     self.tasks.extend(copy.map(|copy| (now, copy)));
                 }
-                Done::Compacted(partition) => self.events.push(Event::Compacted(partition)),
+                Done::Told(event) => self.events.push(event),
             }
         }
         Ok(())
@@ -319,6 +325,11 @@ impl Host {
                 self.readers.push((now + 1, Reader::new(index, number, position)));
             }
         }
+        let Assignment { budget, .. } = self.assignment;
+        self.events.insert(
+            0,
+            Event::Grant(Grant { input: budget, output: budget, state: self.for_state }),
+        );
         (self.job, self.wake) = (Some(job), now);
     }
 
@@ -386,7 +397,21 @@ impl Host {
             }
             around.sent.push((incarnation, envelope));
         }
+        if let Some(read) = step.table_read {
+            around.trace.saw(Seen::TableRead);
+            let log = self.logs[0].clone();
+            let task = async move { Ok(Done::Told(Event::Found(read.run(&log).await?))) };
+            self.tasks.push((now, task.boxed_local()));
+        }
         for commit in step.commits {
+            let partition = &self.assignment.partitions[commit.partition].0;
+            if commit.table.is_some() {
+                around.trace.saw(if partition.parents.is_empty() {
+                    Seen::Spill
+                } else {
+                    Seen::ChildTable
+                });
+            }
             self.tasks
                 .push((now, write(self.logs[commit.partition].clone(), commit).boxed_local()));
         }
@@ -419,12 +444,12 @@ async fn recover(
 }
 
 async fn write(log: EpochLog, commit: Commit) -> Result<Done, Fault> {
-    let Commit { partition, number, epoch, copy } = commit;
+    let Commit { partition, number, epoch, copy, table } = commit;
     log.append(number, epoch).await?;
     let compact = |copy| -> Task {
-        Box::pin(
-            async move { log.compact(number, copy).await.map(|()| Done::Compacted(partition)) },
-        )
+        Box::pin(async move {
+            log.compact(number, copy, table).await.map(|()| Done::Told(Event::Compacted(partition)))
+        })
     };
     Ok(Done::Appended { partition, copy: copy.map(compact) })
 }

@@ -95,6 +95,7 @@ pub struct Scenario {
     pub workers: usize,
     pub budget: usize,
     pub min_log: usize,
+    pub for_state: usize,
     pub odds: Odds,
     pub mishaps: Vec<(Micros, Mishap)>,
     /// No fault starts after this.
@@ -156,6 +157,7 @@ impl Scenario {
             workers: dice.roll(2..=3),
             budget: dice.pick(&[64, 500, 1 << 20]),
             min_log: dice.pick(&[0, 20 << 10, 4 << 20]),
+            for_state: dice.pick(&[usize::MAX, usize::MAX, 0, 1500, 3000]),
             odds,
             calm_at: mishaps.iter().map(|(at, _)| *at).fold(START + length, Micros::max),
             mishaps,

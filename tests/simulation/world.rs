@@ -73,10 +73,24 @@ pub struct World {
 
 impl World {
     pub fn new(scenario: Scenario, trace: Trace) -> Self {
-        let Scenario { pipeline, specs, topic, budget, min_log, odds, sabotage, mut dice, .. } =
-            scenario;
+        let Scenario {
+            pipeline,
+            specs,
+            topic,
+            budget,
+            min_log,
+            for_state,
+            odds,
+            sabotage,
+            mut dice,
+            ..
+        } = scenario;
         let plan = specs.plan.clone();
-        trace.say(START, || format!("{pipeline:?}, budget {budget}, min_log {min_log}, {odds:?}"));
+        trace.say(START, || {
+            format!(
+                "{pipeline:?}, budget {budget}, min_log {min_log}, for_state {for_state}, {odds:?}"
+            )
+        });
         topic.records().for_each(|record| trace.say(START, || format!("{record:?}")));
         let fenced = sabotage != Some(Sabotage::NoFence);
         let store = Arc::new(SimulatedStore::new(fenced, dice.fork(), trace.clone()));
@@ -100,6 +114,7 @@ impl World {
             around: Surroundings {
                 now: FOUNDED,
                 odds,
+                for_state,
                 store,
                 topic,
                 targets: plan.sinks.keys().map(|name| (name.clone(), Target::default())).collect(),

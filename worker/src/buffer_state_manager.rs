@@ -1,4 +1,5 @@
-//! Shares a worker's memory budget among its jobs' input and output buffers, by measured demand.
+//! Shares a worker's memory budget among its jobs' input and output buffers, by measured demand, and
+//! among their hot state.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -15,6 +16,8 @@ pub const MIN_BUFFER: usize = 256 << 10;
 /// Beyond this, a larger buffer buys no speed.
 const MAX_BUFFER: usize = 64 << 20;
 const MIN_CONNECTOR_QUEUE: usize = 1 << 20;
+/// Below this, spills would be too small to pay for themselves.
+const MIN_STATE: usize = 1 << 20;
 
 /// One buffer, as its job last saw it.
 #[derive(Debug, Clone, Copy, Default)]
@@ -30,6 +33,8 @@ pub struct Usage {
     pub input: Option<Meter>,
     pub output: Meter,
     pub state: usize,
+    /// The part of `state` that a spill would free.
+    pub hot: usize,
 }
 
 /// In bytes. A job hands its input's on to its channels, as credits.
@@ -37,10 +42,12 @@ pub struct Usage {
 pub struct Grant {
     pub input: usize,
     pub output: usize,
+    /// Hot state that passes this spills.
+    pub state: usize,
 }
 
 impl Grant {
-    pub const FIRST: Self = Self { input: MIN_BUFFER, output: MIN_BUFFER };
+    pub const FIRST: Self = Self { input: MIN_BUFFER, output: MIN_BUFFER, state: usize::MAX };
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -60,6 +67,8 @@ struct Demand {
 pub struct BufferStateManager {
     budget: usize,
     demands: BTreeMap<(u64, Side), Demand>,
+    /// Each job's hot state, as last seen.
+    hot: BTreeMap<u64, usize>,
     used: MemoryUse,
 }
 
@@ -69,6 +78,7 @@ impl BufferStateManager {
         Self {
             budget: usize::try_from(budget).unwrap_or(usize::MAX),
             demands: BTreeMap::new(),
+            hot: BTreeMap::new(),
             used,
         }
     }
@@ -112,6 +122,7 @@ impl BufferStateManager {
         let wanted: usize = self.demands.values().map(|demand| demand.bytes).sum();
         let met = (spare as f64 / wanted.max(1) as f64).min(1.0);
         let surplus = spare.saturating_sub(wanted) / meters.len().max(1);
+        let for_state = self.share_state(jobs);
         let size = |job, side| {
             let share = self
                 .demands
@@ -120,10 +131,29 @@ impl BufferStateManager {
             (MIN_BUFFER + share.unwrap_or(0)).min(MAX_BUFFER)
         };
         jobs.iter()
-            .map(|&(job, _)| {
-                (job, Grant { input: size(job, Side::Input), output: size(job, Side::Output) })
+            .map(|&(job, usage)| {
+                let (input, output) = (size(job, Side::Input), size(job, Side::Output));
+                (job, Grant { input, output, state: for_state(usage) })
             })
             .collect()
+    }
+
+    /// Hot state gets a third of the budget, since a spill or a compaction makes a copy of it. Jobs
+    /// that are growing share what is spare. With none, those that are over an equal share spill.
+    fn share_state(&mut self, jobs: &[(u64, Usage)]) -> impl Fn(Usage) -> usize + use<> {
+        let transforms = || jobs.iter().filter(|(_, usage)| usage.input.is_some());
+        let standbys: usize =
+            jobs.iter().filter(|(_, u)| u.input.is_none()).map(|(_, u)| u.state).sum();
+        let limit = (self.budget.saturating_sub(standbys) / 3).max(self.budget / 12);
+        let growing =
+            transforms().filter(|(job, usage)| self.hot.get(job) < Some(&usage.hot)).count();
+        self.hot = transforms().map(|&(job, usage)| (job, usage.hot)).collect();
+        let spare = limit.checked_sub(self.hot.values().sum()).map(|all| all / growing.max(1));
+        let equal = (limit / self.hot.len().max(1)).max(MIN_STATE);
+        move |usage| match usage.input {
+            Some(_) => spare.map_or(equal, |spare| equal.max(usage.hot + spare)),
+            None => Grant::FIRST.state,
+        }
     }
 
     /// A quarter of the budget: rows are copied on their way to the store, the network and sinks,
@@ -169,6 +199,21 @@ mod tests {
         }
         assert_eq!(grants[0], MIN_BUFFER);
         assert!((11 * MIB..=12 * MIB).contains(&grants[1]), "{grants:?}");
+    }
+
+    #[test]
+    fn state_grows_into_what_is_spare_and_then_the_largest_spills() {
+        let mut manager = BufferStateManager::new(300 << 20);
+        let mut grants = |hot: [usize; 4]| {
+            let usage =
+                |hot| Usage { input: Some(Meter::default()), hot: hot * MIB, ..Usage::default() };
+            let jobs: Vec<_> = (0..).zip(hot.map(usage)).collect();
+            manager.share(&jobs).values().map(|grant| grant.state / MIB).collect::<Vec<_>>()
+        };
+        assert_eq!(grants([5, 5, 5, 5]), [25; 4]);
+        assert_eq!(grants([40, 5, 5, 5])[0], 85);
+        assert_eq!(grants([60, 10, 5, 5])[0], 70);
+        assert_eq!(grants([80, 20, 5, 5]), [25; 4]);
     }
 
     #[test]

@@ -249,6 +249,7 @@ impl HostedJobs {
             job.order(|orders| {
                 if differs(grant.input, orders.grant.input)
                     || differs(grant.output, orders.grant.output)
+                    || differs(grant.state, orders.grant.state)
                 {
                     orders.grant = grant;
                 }

@@ -10,4 +10,5 @@ pub use crate::function::{Answer, Call, Caller};
 pub use crate::hosted::{assign, assign_standby};
 pub use crate::job::{Assignment, Event, Job, Replica, SinkEvent, Steering, upstream, with_fault};
 pub use crate::log::{Commit, EpochLog};
+pub use crate::spill::TableRead;
 pub use crate::step::{SinkCommand, Step};

@@ -8,6 +8,7 @@ use crate::distributor::Envelope;
 use crate::flow::{Allowance, Drift};
 use crate::function::Call;
 use crate::log::Commit;
+use crate::spill::TableRead;
 
 pub struct Step {
     /// The wall clock, for timestamps.
@@ -24,6 +25,7 @@ pub struct Step {
     pub wake: Micros,
     pub envelopes: Vec<Envelope>,
     pub commits: Vec<Commit>,
+    pub table_read: Option<TableRead>,
     pub calls: Vec<Call>,
     /// By sink slot.
     pub sink_commands: Vec<(usize, SinkCommand)>,
@@ -54,6 +56,7 @@ impl Step {
             wake: END,
             envelopes: Vec::new(),
             commits: Vec::new(),
+            table_read: None,
             calls: Vec::new(),
             sink_commands: Vec::new(),
             releases: Vec::new(),

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use tailrace_model::time;
 use tailrace_proto::{
     Advice, Batch, BatchEnd, Diagnosis, JobReport, JobStatus, LastError, PartitionProgress,
-    PipelineStatus, Sample, Waits,
+    PipelineStatus, Sample, SpillCounts, Waits,
 };
 
 use super::table::table;
@@ -86,6 +86,8 @@ pub fn add_json(job: &mut Value, status: &JobStatus) {
     let was_full = recent.sink_micros > 0 || recent.transform_micros > 0;
     job["waiting_for"] = json!(was_full.then_some(&diagnosis.slowest));
     job["lag_growth"] = diagnosis.lag_growth.into();
+    let spill = |SpillCounts { spills, keys_read, keys_found }| json!({"spills": spills, "keys_read": keys_read, "keys_found": keys_found});
+    job["spill"] = diagnosis.spill.map(spill).into();
     job["last_error"] = error_json(status.last_error.as_ref());
 }
 

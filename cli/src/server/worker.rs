@@ -36,7 +36,7 @@ pub struct WorkerArgs {
     #[arg(long, value_name = "ADDR", env = "TAILRACE_LISTEN", default_value = "127.0.0.1:0")]
     #[arg(value_parser = listen_address)]
     listen: SocketAddr,
-    /// The budget for buffers [default: what --memory-limit leaves, or 1GiB]
+    /// The budget for buffers and hot state [default: what --memory-limit leaves, or 1GiB]
     #[arg(long, value_name = "SIZE", env = "TAILRACE_MEMORY", value_parser = crate::args::memory)]
     memory: Option<u64>,
     /// The most that the whole process may use, such as its container's limit

@@ -24,6 +24,7 @@ pub struct ComputationTuning {
     pub quota_from: BTreeSet<String>,
     /// Present if it is an aligned source.
     pub max_drift: Option<Duration>,
+    pub state_ttl: Option<Duration>,
 }
 
 impl Default for ComputationTuning {
@@ -41,6 +42,7 @@ impl Default for ComputationTuning {
             throttler: None,
             quota_from: BTreeSet::new(),
             max_drift: None,
+            state_ttl: None,
         }
     }
 }

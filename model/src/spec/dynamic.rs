@@ -49,6 +49,9 @@ pub struct ComputationSettings {
     /// How long a source partition must be at its end and quiet to count as idle.
     pub idle_timeout: Option<Duration>,
     pub max_message_size: Option<Size>,
+    /// How long a running aggregate or a function keeps a key that is not used, in event time.
+    /// For ever by default.
+    pub state_ttl: Option<Duration>,
     /// Values for a function, which override those in the Spec by name.
     #[serde(default)]
     pub parameters: Named<Parameter>,

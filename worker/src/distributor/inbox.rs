@@ -200,10 +200,6 @@ impl Inbox {
         }
     }
 
-    pub fn next(&mut self, allowance: Option<&mut Allowance>) -> Option<Delivery> {
-        self.lend(allowance).map(|loan| self.consume(loan))
-    }
-
     /// Takes the waiting messages with the lowest stabilized event timestamp. Never waits for an
     /// input that has none. Under a throttle the channels take turns instead, since one frame could
     /// take minutes, and hold the other channels' watermarks meanwhile.

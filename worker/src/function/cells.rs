@@ -14,7 +14,7 @@ use super::TimerId;
 use crate::operator::Cells;
 
 const STATES: u32 = 5;
-const TIMERS: u32 = 6;
+pub const TIMERS: u32 = 6;
 const BATCH_BYTES: usize = 4 << 20;
 const ROW_BYTES: usize = 32;
 

@@ -22,6 +22,7 @@ use std::time::Duration;
 
 pub use backlog::{Backlog, Picked, id_prefix, indexed, indexed_schema, indexes};
 pub use binding::{Binding, Terms, to_arrow};
+pub use cells::TIMERS;
 pub use keyed::Keyed;
 pub use outcome::{Checked, Fate};
 pub use pace::{BatchSize, Pace};

@@ -62,6 +62,10 @@ impl Job {
             recent_waits: Some(self.pulse.recent_waits()),
             slowest: self.pulse.slowest.clone(),
             lag_growth: self.pulse.lag_growth(),
+            spill: match &self.input {
+                Input::Transform(input) if input.spill().is_used() => Some(input.spill().counts),
+                _ => None,
+            },
         }
     }
 

@@ -33,6 +33,7 @@ mod stretch;
 mod tests;
 mod transform;
 mod transformation;
+mod upkeep;
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -64,6 +65,7 @@ use crate::buffer_state_manager::{Grant, Meter, Usage};
 use crate::distributor::{Envelope, Marks, Upstream};
 use crate::function::{Answer, Binding, Caller};
 use crate::query::Tap;
+use crate::spill::Found;
 use crate::step::Step;
 
 pub enum Event {
@@ -71,6 +73,8 @@ pub enum Event {
     /// The commit in flight for this partition is durable.
     Committed(usize),
     Compacted(usize),
+    /// The answer to a read of the state table.
+    Found(Found),
     Source(SourceEvent),
     /// Where a partition ends, from a reader that the job has no room for.
     SourceEnd(usize, u64),
@@ -160,10 +164,11 @@ impl Job {
             moved: self.origins().map(origin::Origin::emitted).sum(),
         };
         match &self.input {
-            Input::Source(_) => Usage { input: None, output, state: 0 },
+            Input::Source(_) => Usage { input: None, output, ..Usage::default() },
             Input::Transform(input) => {
                 let (held, moved) = input.inbox.usage();
-                Usage { input: Some(Meter { held, moved }), output, state: input.logic.memory() }
+                let (hot, state) = (input.logic.hot_memory(), input.logic.whole_memory());
+                Usage { input: Some(Meter { held, moved }), output, state, hot }
             }
         }
     }
@@ -245,8 +250,13 @@ impl Job {
                 partitions[partition].origins[lane].stretches.on_answer(answer)
             }
             (Event::Answered(_, answer), Input::Transform(input)) => input.logic.on_answer(answer),
+            (Event::Found(found), Input::Transform(input)) => input.spill_mut().on_found(found),
             (
-                Event::Envelope(_) | Event::Upstream(_) | Event::Source(_) | Event::Answered(..),
+                Event::Envelope(_)
+                | Event::Upstream(_)
+                | Event::Source(_)
+                | Event::Answered(..)
+                | Event::Found(_),
                 _,
             ) => {}
             (Event::SourceEnd(partition, end), _) => self.ends.on_seen(partition, end),
@@ -265,7 +275,12 @@ impl Job {
                     Input::Transform(input) => input.on_committed(step.tick),
                 }
             }
-            (Event::Compacted(partition), _) => partitions[partition].on_compacted(),
+            (Event::Compacted(partition), input) => {
+                partitions[partition].on_compacted();
+                if let Input::Transform(input) = input {
+                    input.spill_mut().on_compacted(u64::MAX);
+                }
+            }
             (Event::Sink(slot, event), input) => {
                 if let (SinkEvent::Opened(progress), false) = (&event, self.sinks[slot].has_opened)
                 {
@@ -278,6 +293,7 @@ impl Job {
                 self.budget = grant.output;
                 if let Input::Transform(input) = input {
                     input.inbox.set_budget(grant.input);
+                    input.spill_mut().set_grant(grant.state);
                 }
             }
             (Event::Taps(taps), _) => stage.taps = taps,

@@ -231,30 +231,36 @@ impl Partition {
         self.sealed += 1;
         (self.sealed_at, self.awaited) = (tick, false);
         self.weight += epoch.weight();
-        Commit { partition: index, number: self.sealed, epoch, copy: None }
+        Commit { partition: index, number: self.sealed, epoch, copy: None, table: None }
     }
 
-    /// If the log has outgrown the hot set, starts a copy as of `commit`, for the caller to add
-    /// its state to.
-    pub fn start_copy<'a>(
-        &mut self,
-        commit: &'a mut Commit,
-        state_bytes: usize,
-    ) -> Option<&'a mut Epoch> {
+    pub fn is_compacting(&self) -> bool {
+        self.compacting
+    }
+
+    /// Whether its table and its copy may be replaced.
+    pub fn may_spill(&self) -> bool {
+        !(self.compacting || self.is_pinned || self.is_dependent)
+    }
+
+    /// Whether the log has outgrown the hot set, and a copy may start.
+    pub fn wants_copy(&self, state_bytes: usize) -> bool {
         let hot =
             state_bytes + self.origins.iter().map(|origin| origin.outputs.bytes()).sum::<usize>();
         let is_due = self.is_dependent || self.weight >= self.min_log.max(hot * LOG_FACTOR);
-        if self.compacting || self.is_pinned || !is_due {
-            return None;
-        }
+        is_due && !self.compacting && !self.is_pinned
+    }
+
+    /// Starts a copy as of `commit`, for the caller to add its state to.
+    pub fn start_copy<'a>(&mut self, commit: &'a mut Commit) -> &'a mut Epoch {
         (self.compacting, self.weight) = (true, 0);
-        Some(commit.copy.insert(Epoch {
+        commit.copy.insert(Epoch {
             range: commit.epoch.range,
             watermarks: commit.epoch.watermarks,
             origins: commit.epoch.origins.clone(),
             outputs: self.origins.iter().flat_map(|origin| origin.outputs.snapshot()).collect(),
             ..Epoch::default()
-        }))
+        })
     }
 
     pub fn on_committed(&mut self) {

@@ -70,7 +70,7 @@ impl Replica {
             Logic::Aggregate(aggregate) => {
                 let map = maps.iter().find(|map| map.computation == computation.name);
                 let aggregate = aggregate.stored_after(map.map_or(&[], |map| &map.removed_calls));
-                Some(Box::new(Aggregation::new(computation, &aggregate)))
+                Some(Box::new(Aggregation::new(computation, aggregate)))
             }
             Logic::Function(function) => {
                 Some(Box::new(FunctionTransform::new(plan, *incarnation, computation, function)))
@@ -139,6 +139,7 @@ impl Replica {
             if self.is_warm && follower.compacted != compacted {
                 recovered.on_trimmed();
             }
+            transform.iter_mut().for_each(|transform| transform.on_compacted(follower.compacted));
         }
         self.is_warm = true;
         Ok(())
@@ -180,7 +181,9 @@ impl Replica {
             (_, Some(transform), [(partition, lease)]) => {
                 let range = key_range(partition)
                     .ok_or_else(|| internal("a transform was given no key range"))?;
-                Input::Transform(Box::new(transform.start(assignment, range, *lease, now)))
+                let is_dependent = self.followers[0].end().is_dependent;
+                let parents = if is_dependent { partition.parents.clone() } else { Vec::new() };
+                Input::Transform(Box::new(transform.start(assignment, range, parents, *lease, now)))
             }
             _ => return Err(internal("a job must be a source's, or one partition of a transform")),
         };

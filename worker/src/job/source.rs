@@ -263,7 +263,9 @@ impl SourceInput {
             progress.stored_finished = checkpoint.finished;
             let mut commit = partition.seal(stage, index, position, Epoch::default(), step.tick);
             commit.epoch.origins[0].source = Some(checkpoint);
-            partition.start_copy(&mut commit, 0);
+            if partition.wants_copy(0) {
+                partition.start_copy(&mut commit);
+            }
             step.commits.push(commit);
         }
     }

@@ -77,6 +77,17 @@ impl Job {
             status.reason_code = "backpressure".into();
             status.waiting_for = slowest.into();
             status.reason = format!("its buffers are full, waiting for `{slowest}`");
+        } else if let Input::Transform(input) = &self.input
+            && input.full_since.is_some_and(|since| tick - since >= STALLED)
+        {
+            let awaited = match &self.partitions[0] {
+                partition if partition.is_pinned => "a shadow has copied it",
+                partition if partition.is_dependent() => "it has copied its parents' tables",
+                _ => "the store has taken the last spill",
+            };
+            status.reason_code = "spilling".into();
+            status.reason =
+                format!("its state has filled its share of memory, and waits until {awaited}");
         }
         status
     }

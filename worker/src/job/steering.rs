@@ -94,15 +94,19 @@ impl Job {
 
     /// The epoch in flight, and what it is waiting for.
     pub(super) fn unfinished(&self) -> Option<String> {
-        let (is_calling, is_open) = match &self.input {
-            Input::Source(_) => (false, false),
-            Input::Transform(input) => (input.logic.is_calling(), input.is_dirty()),
+        let (is_calling, is_reading, is_open) = match &self.input {
+            Input::Source(_) => (false, false, false),
+            Input::Transform(input) => {
+                (input.logic.is_calling(), input.spill().is_reading(), input.is_dirty())
+            }
         };
         let writing = self.sinks.iter().position(|s| s.has_work(&self.stage, &self.partitions));
         self.partitions.iter().filter(|_| self.report.pause.is_none()).find_map(|partition| {
             let (name, sealed) = (&partition.name, partition.sealed());
             let (epoch, cause) = if partition.is_committing() {
                 (sealed, "the store".to_owned())
+            } else if is_reading {
+                (sealed + 1, "its state table".to_owned())
             } else if is_calling || partition.origins.iter().any(|o| o.stretches.current.is_some())
             {
                 (sealed + 1, "a function".to_owned())

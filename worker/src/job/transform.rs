@@ -6,7 +6,7 @@ use tailrace_model::fault::Fault;
 use tailrace_model::key::KeyRange;
 use tailrace_model::plan::{Computation, Plan};
 use tailrace_model::time::{self, BEGINNING, END, MILLISECOND, Micros, SECOND};
-use tailrace_proto::{InputFrontier, Watermarks};
+use tailrace_proto::{InputFrontier, Parent, Watermarks};
 use tailrace_store::Lease;
 
 use super::Assignment;
@@ -18,8 +18,9 @@ use super::rest::Rest;
 use super::stage::Stage;
 use super::transformation::{Transformation, Turn};
 use crate::distributor::{Idle, Inbox, Marks};
-use crate::log::Epoch;
+use crate::log::{Commit, Epoch, Spilled, Spills};
 use crate::messages::internal;
+use crate::spill::Spill;
 use crate::step::Step;
 
 /// A backlog that stops for this long is waiting on something, perhaps on this very epoch.
@@ -45,24 +46,30 @@ impl Restoring {
     pub fn apply(&mut self, epoch: Epoch) -> Result<(), String> {
         self.inputs.extend(epoch.inputs.into_iter().map(keyed));
         self.watermarks = epoch.watermarks.unwrap_or(self.watermarks);
-        self.logic.restore(epoch.delta)
+        self.logic.replay(epoch.delta, epoch.spilled)
+    }
+
+    pub fn on_compacted(&mut self, as_of: u64) {
+        self.logic.upkeep_mut().spill.on_compacted(as_of);
     }
 
     pub fn memory(&self) -> usize {
-        self.logic.memory()
+        self.logic.whole_memory()
     }
 
+    /// `parents` are those that it still depends on.
     pub fn start(
         self,
         assignment: &Assignment,
         range: KeyRange,
+        parents: Vec<Parent>,
         lease: Lease,
         now: Micros,
     ) -> TransformInput {
         let Assignment { plan, maps, computation, leases, budget, shadow, .. } = assignment;
         let Self { mut logic, inputs, watermarks } = self;
-        logic.retune(plan, computation);
         logic.begin(*shadow);
+        logic.upkeep_mut().spill.begin(range, parents);
         let origins: BTreeSet<_> = maps.iter().flat_map(|m| &m.partitions).map(|p| p.id).collect();
         let inputs = inputs.into_values().filter(|input| origins.contains(&input.partition));
         let inputs: Vec<_> = inputs.collect();
@@ -81,14 +88,16 @@ impl Restoring {
             hot_keys: HotKeys::new(computation),
             stored: watermarks,
             made: Made::new(computation),
-            interval: time::micros(computation.tuning.max_batch_interval),
+            interval: 0,
             opened_at: None,
             worked_at: 0,
             rest: Rest::BETWEEN_EPOCHS,
             sealed: Marks::NONE,
             committed: Marks::NONE,
             abandoned: false,
+            full_since: None,
         };
+        input.retune(plan, computation);
         if *shadow {
             input.inbox.watermarks.ceiling = BEGINNING;
         }
@@ -116,6 +125,8 @@ pub struct TransformInput {
     committed: Marks,
     /// The open epoch met a bad record that may not pass, and will never be committed.
     abandoned: bool,
+    /// Since when its state has been waiting to spill.
+    pub full_since: Option<Micros>,
 }
 
 impl TransformInput {
@@ -127,7 +138,16 @@ impl TransformInput {
 
     pub fn retune(&mut self, plan: &Plan, computation: &Computation) {
         self.interval = time::micros(computation.tuning.max_batch_interval);
+        self.logic.upkeep_mut().expiries.ttl = computation.tuning.state_ttl.map(time::micros);
         self.logic.retune(plan, computation);
+    }
+
+    pub fn spill(&self) -> &Spill {
+        &self.logic.upkeep().spill
+    }
+
+    pub fn spill_mut(&mut self) -> &mut Spill {
+        &mut self.logic.upkeep_mut().spill
     }
 
     /// Fires timers and takes messages, while the output has `room` bytes left.
@@ -142,7 +162,8 @@ impl TransformInput {
             return;
         }
         let Self { inbox, made, logic, .. } = self;
-        match logic.work(Turn { inbox, made, partition, report, step }, room) {
+        let mut turn = Turn { inbox, made, partition, report, step };
+        match logic.land(&mut turn).and_then(|()| logic.work(turn, room)) {
             Ok(true) => self.worked_at = step.tick,
             Ok(false) => {}
             Err(fault) => self.abandon(fault, report),
@@ -166,7 +187,16 @@ impl TransformInput {
     ) -> Result<(), Fault> {
         let acknowledged = partition.origins[0].acknowledged();
         let is_whole = !self.abandoned && !self.logic.is_mid_position();
-        let ends = is_whole && self.epoch_ends(stage, partition, hurry, step);
+        let is_full = self.logic.is_full();
+        self.full_since = is_full.then(|| self.full_since.unwrap_or(step.tick));
+        let spills = is_full
+            && partition.may_spill()
+            && !self.logic.needs_keys()
+            && !self.spill().is_reading();
+        // What an earlier job spilled reaches the table before anything more does.
+        let resumes = self.spill().is_writing() && !partition.is_compacting();
+        let ends =
+            is_whole && (spills || resumes || self.epoch_ends(stage, partition, hurry, step));
         if partition.is_committing() || !(ends || partition.is_due(acknowledged, hurry, step)) {
             return Ok(());
         }
@@ -189,16 +219,35 @@ impl TransformInput {
         self.stored = Watermarks { event: watermarks.event, system: watermarks.system };
         epoch.watermarks = Some(self.stored);
         epoch.inputs = self.inbox.seal();
-        epoch.delta = self.logic.take_delta().map_err(internal)?;
+        epoch.delta = self.logic.take_changes().map_err(internal)?;
         (self.sealed, self.opened_at) = (self.output_marks(step.now), None);
 
         let mut commit = partition.seal(stage, 0, acknowledged, epoch, step.tick);
-        if let Some(copy) = partition.start_copy(&mut commit, self.logic.memory()) {
-            copy.inputs = self.inbox.snapshot();
-            copy.delta = self.logic.snapshot().map_err(internal)?;
+        commit.epoch.spilled = self.spill().record(false);
+        if spills || resumes || partition.wants_copy(self.logic.hot_memory()) {
+            self.add_copy(partition, &mut commit, spills && !resumes).map_err(internal)?;
         }
         self.rest.on_begun(step.tick);
         step.commits.push(commit);
+        Ok(())
+    }
+
+    fn add_copy(
+        &mut self,
+        partition: &mut Partition,
+        commit: &mut Commit,
+        spills: bool,
+    ) -> Result<(), String> {
+        let as_of = commit.number;
+        if spills {
+            self.logic.spill(as_of)?;
+        }
+        let spills = spills.then_some(Spills::Own { as_of });
+        commit.epoch.spilled = self.spill().record(true).map(|it| Spilled { spills, ..it });
+        commit.table = self.spill().table();
+        let copy = partition.start_copy(commit);
+        (copy.inputs, copy.spilled) = (self.inbox.snapshot(), self.spill().record(true));
+        copy.delta = self.logic.whole_snapshot()?;
         Ok(())
     }
 
@@ -259,7 +308,7 @@ impl TransformInput {
     }
 
     pub fn is_dirty(&self) -> bool {
-        self.inbox.is_dirty() || self.logic.is_dirty() || self.made.bytes() > 0
+        self.inbox.is_dirty() || self.logic.has_changes() || self.made.bytes() > 0
     }
 
     pub fn is_backlogged(&self) -> bool {
@@ -273,6 +322,7 @@ impl TransformInput {
             && !self.is_dirty()
             && !self.inbox.has_messages()
             && !self.has_work()
+            && !self.spill().is_writing()
     }
 
     pub fn made_bytes(&self) -> usize {

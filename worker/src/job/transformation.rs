@@ -7,9 +7,10 @@ use tailrace_model::time::Micros;
 use super::made::Made;
 use super::partition::Partition;
 use super::report::Report;
+use super::upkeep::Upkeep;
 use crate::distributor::{Inbox, Watermarks};
 use crate::function::{Answer, Binding};
-use crate::operator::Delta;
+use crate::operator::{Cells, Delta};
 use crate::step::Step;
 
 /// What one turn's work may read and change.
@@ -56,6 +57,11 @@ pub trait Transformation: Send {
         None
     }
 
+    /// Whether it is in the middle of something that needs its keys where they are.
+    fn needs_keys(&self) -> bool {
+        false
+    }
+
     /// Whether every epoch that changes its state has output.
     fn emits_each_epoch(&self) -> bool {
         false
@@ -93,5 +99,17 @@ pub trait Transformation: Send {
 
     fn restore(&mut self, delta: Delta) -> Result<(), String>;
 
+    /// Gives up all its keys. Called only just after `take_delta`.
+    fn evict(&mut self) -> Result<Delta, String>;
+
+    /// Gets ready for cells that it evicted, and returns them as they are to be restored.
+    fn adopt(&mut self, spilled: Delta, _turn: &mut Turn) -> Result<Vec<Cells>, Fault> {
+        Ok(spilled.cells)
+    }
+
     fn memory(&self) -> usize;
+
+    fn upkeep(&self) -> &Upkeep;
+
+    fn upkeep_mut(&mut self) -> &mut Upkeep;
 }

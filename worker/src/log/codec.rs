@@ -9,26 +9,30 @@ use arrow::ipc::writer::StreamWriter;
 use bytes::Bytes;
 use prost::Message;
 use tailrace_model::key::KeyRange;
-use tailrace_proto::{CellBatch, Columns, EpochRecord, OutputBatch};
+use tailrace_proto::{
+    CellBatch, Columns, EpochRecord, OutputBatch, SpillDue, SpillLayout, SpillRecord,
+};
 
-use super::{Epoch, Output};
+use super::{Epoch, Output, Spilled, Spills};
 use crate::operator::{Cells, Delta};
+use crate::spill::{Index, Layout, Times};
 
-const FORMAT_VERSION: u32 = 1;
+const FIRST_FORMAT: u32 = 1;
+/// Written only by a partition that has spilled, so that earlier versions can read all others.
+const SPILL_FORMAT: u32 = 2;
 /// LZ4 cannot expand more than this, so a larger claim is damage and not a reason to allocate.
 const MAX_EXPANSION: usize = 256;
 
 type Error = Box<dyn std::error::Error + Send + Sync>;
 
 pub fn encode(epoch: Epoch) -> Result<Bytes, Error> {
-    let cells =
-        |c: &Cells| Ok(CellBatch { space: c.space, columns: Some(encode_columns(&c.cells)?) });
     let record = EpochRecord {
-        format_version: FORMAT_VERSION,
+        format_version: if epoch.spilled.is_some() { SPILL_FORMAT } else { FIRST_FORMAT },
+        spill: epoch.spilled.map(encode_spill).transpose()?,
         range: epoch.range.map(|KeyRange { first, last }| tailrace_proto::KeyRange { first, last }),
         inputs: epoch.inputs,
         watermarks: epoch.watermarks,
-        cells: epoch.delta.cells.iter().map(cells).collect::<Result<_, Error>>()?,
+        cells: epoch.delta.cells.iter().map(encode_cells).collect::<Result<_, _>>()?,
         fired_through: epoch.delta.fired_through,
         origins: epoch.origins,
         outputs: epoch.outputs.into_iter().map(encode_output).collect::<Result<_, _>>()?,
@@ -38,24 +42,56 @@ pub fn encode(epoch: Epoch) -> Result<Bytes, Error> {
 
 pub fn decode(bytes: Bytes) -> Result<Epoch, Error> {
     let record = EpochRecord::decode(bytes)?;
-    if record.format_version != FORMAT_VERSION {
+    if !(FIRST_FORMAT..=SPILL_FORMAT).contains(&record.format_version) {
         let version = record.format_version;
         return Err(format!(
-            "it has format {version}, and this version of Tailrace reads {FORMAT_VERSION}"
+            "it has format {version}, and this version of Tailrace reads up to {SPILL_FORMAT}"
         )
         .into());
     }
-    let cells = |c: CellBatch| Ok(Cells { space: c.space, cells: decode_columns(c.columns)? });
     Ok(Epoch {
+        spilled: record.spill.map(decode_spill).transpose()?,
         range: record.range.map(|range| KeyRange { first: range.first, last: range.last }),
         inputs: record.inputs,
         watermarks: record.watermarks,
         delta: Delta {
-            cells: record.cells.into_iter().map(cells).collect::<Result<_, Error>>()?,
+            cells: record.cells.into_iter().map(decode_cells).collect::<Result<_, _>>()?,
             fired_through: record.fired_through,
         },
         origins: record.origins,
         outputs: record.outputs.into_iter().map(decode_output).collect::<Result<_, _>>()?,
+    })
+}
+
+fn encode_cells(cells: &Cells) -> Result<CellBatch, Error> {
+    Ok(CellBatch { space: cells.space, columns: Some(encode_columns(&cells.cells)?) })
+}
+
+fn decode_cells(cells: CellBatch) -> Result<Cells, Error> {
+    Ok(Cells { space: cells.space, cells: decode_columns(cells.columns)? })
+}
+
+fn encode_spill(Spilled { due, layouts, spills }: Spilled) -> Result<SpillRecord, Error> {
+    let layout = |it: &Layout| Ok(SpillLayout { id: it.id, cells: Some(encode_cells(&it.cells)?) });
+    Ok(SpillRecord {
+        due: due.iter().map(|(index, time)| SpillDue { index: index as u32, time }).collect(),
+        layouts: layouts.iter().map(layout).collect::<Result<_, Error>>()?,
+        as_of: if let Some(Spills::Own { as_of }) = spills { as_of } else { 0 },
+    })
+}
+
+fn decode_spill(record: SpillRecord) -> Result<Spilled, Error> {
+    let mut due = Times::default();
+    for SpillDue { index, time } in record.due {
+        due.lower(*Index::ALL.get(index as usize).ok_or("it names an unknown index")?, time);
+    }
+    let layout = |SpillLayout { id, cells }| {
+        Ok(Layout { id, cells: decode_cells(cells.ok_or("a layout is missing")?)? })
+    };
+    Ok(Spilled {
+        due,
+        layouts: record.layouts.into_iter().map(layout).collect::<Result<_, Error>>()?,
+        spills: (record.as_of != 0).then_some(Spills::Own { as_of: record.as_of }),
     })
 }
 

@@ -6,6 +6,7 @@ use std::time::Duration;
 use futures::FutureExt;
 use futures::future::BoxFuture;
 use tailrace_model::fault::Fault;
+use tailrace_proto::Parent;
 use tailrace_store::{CompactedCopy, Lease, PartitionId, Store, StoreError};
 use tokio::sync::watch;
 
@@ -13,6 +14,7 @@ use super::{Epoch, codec};
 use crate::backoff::Backoff;
 use crate::messages::internal;
 use crate::operator::Delta;
+use crate::spill::Table;
 
 #[derive(Clone)]
 pub struct EpochLog {
@@ -41,6 +43,14 @@ impl EpochLog {
         Self { store, partition, lease, outage, sleep, linger: Duration::ZERO }
     }
 
+    pub fn of_parent(&self, &Parent { pipeline, partition, .. }: &Parent) -> Self {
+        Self {
+            partition: PartitionId { pipeline, partition },
+            lease: Self::READ_ONLY,
+            ..self.clone()
+        }
+    }
+
     /// Returns once the record is durable.
     pub async fn append(&self, number: u64, epoch: Epoch) -> Result<(), Fault> {
         let record = codec::encode(epoch).map_err(internal)?;
@@ -53,7 +63,15 @@ impl EpochLog {
     }
 
     /// Writes `copy`, which stands for the records up to `as_of`, and trims those.
-    pub async fn compact(&self, as_of: u64, mut copy: Epoch) -> Result<(), Fault> {
+    pub async fn compact(
+        &self,
+        as_of: u64,
+        mut copy: Epoch,
+        table: Option<Table>,
+    ) -> Result<(), Fault> {
+        if let Some(table) = table {
+            table.settle(self).await?;
+        }
         let cells = std::mem::take(&mut copy.delta.cells);
         let outputs = std::mem::take(&mut copy.outputs);
         let part = || Epoch { range: copy.range, ..Epoch::default() };
@@ -71,13 +89,20 @@ impl EpochLog {
         for (index, part) in (0..).zip(parts) {
             let part = codec::encode(part).map_err(internal)?;
             let write = || self.store.write_copy(self.partition, copy, index, part.clone());
-            self.patiently(write).await.map_err(|error| self.fault(error))?;
+            self.call(write).await?;
         }
         if !self.linger.is_zero() {
             (self.sleep)(self.linger).await;
         }
-        let publish = || self.store.publish_copy(self.partition, copy);
-        self.patiently(publish).await.map_err(|error| self.fault(error))
+        self.call(|| self.store.publish_copy(self.partition, copy)).await
+    }
+
+    /// Makes a call to the store, again and again while that is unavailable.
+    pub(crate) async fn call<T, F>(&self, call: impl Fn() -> F) -> Result<T, Fault>
+    where
+        F: Future<Output = Result<T, StoreError>>,
+    {
+        self.patiently(call).await.map_err(|error| self.fault(error))
     }
 
     pub(super) async fn patiently<T, F>(&self, call: impl Fn() -> F) -> Result<T, StoreError>
@@ -99,7 +124,7 @@ impl EpochLog {
         }
     }
 
-    pub(super) fn fault(&self, error: StoreError) -> Fault {
+    pub(crate) fn fault(&self, error: StoreError) -> Fault {
         let partition = self.partition.partition;
         match error {
             StoreError::Fenced | StoreError::Trimmed => {

@@ -2,22 +2,24 @@
 //!
 //! A partition that was split, merged or copied from others starts as their state, cut to its key
 //! range, with its own records on top. Once it has a compacted copy, the parents may be removed.
-//! They were drained, so none of their frontiers or outputs is needed.
+//! They were drained, so none of their frontiers or outputs is needed, and their tables have all
+//! that they spilled.
 
 use std::time::Instant;
 
-use arrow::array::{AsArray, BooleanArray};
+use arrow::array::BooleanArray;
 use arrow::compute::filter_record_batch;
 use tailrace_model::fault::Fault;
 use tailrace_model::key::{self, KeyRange};
 use tailrace_model::time::Micros;
 use tailrace_proto::{OriginRecord, Parent, Partition, Watermarks};
-use tailrace_store::{Head, PartitionId, StoreError};
+use tailrace_store::{Head, StoreError};
 
 use super::cursor::{Cursor, Lost, unreadable};
-use super::{CopyRate, Epoch, EpochLog};
+use super::{CopyRate, Epoch, EpochLog, Spilled, Spills};
 use crate::job::key_range;
 use crate::operator::{Cells, Delta};
+use crate::spill::Times;
 
 /// Where a partition's log ends.
 #[derive(Debug, Clone, Copy)]
@@ -39,9 +41,17 @@ pub struct Follower {
 }
 
 struct Inheritance {
-    /// Each with its `fired_through`.
-    parents: Vec<(Parent, Cursor, Option<Micros>)>,
+    parents: Vec<(Parent, Cursor, Latest)>,
     watermarks: Option<Watermarks>,
+}
+
+/// What a parent's log has said so far.
+#[derive(Default)]
+struct Latest {
+    fired_through: Option<Micros>,
+    due: Option<Times>,
+    /// The record after which it last spilled.
+    spilled: u64,
 }
 
 impl Follower {
@@ -88,7 +98,8 @@ impl Follower {
             return Err(Lost::Fault(log.fault(StoreError::Fenced)));
         }
         if !self.has_looked && own.copy.is_none() && !self.partition.parents.is_empty() {
-            let parents = self.partition.parents.iter().map(|&p| (p, Cursor::default(), None));
+            let parents =
+                self.partition.parents.iter().map(|&p| (p, Cursor::default(), Latest::default()));
             self.inheritance = Some(Inheritance { parents: parents.collect(), watermarks: None });
             (self.cursor, self.is_dependent) = (Cursor::after(0), true);
         }
@@ -128,14 +139,12 @@ impl Inheritance {
         rate: Option<&CopyRate>,
         apply: &mut (impl FnMut(Epoch, bool) -> Result<(), String> + Send),
     ) -> Result<(), Lost> {
-        for (Parent { pipeline, partition, through }, cursor, fired_through) in &mut self.parents {
-            let partition = PartitionId { pipeline: *pipeline, partition: *partition };
-            let log = EpochLog { partition, lease: EpochLog::READ_ONLY, ..child.clone() };
+        for (parent, cursor, latest) in &mut self.parents {
+            let (log, through) = (child.of_parent(parent), parent.through);
             let head = head(&log).await?;
-            if through.is_some_and(|through| head.copy.is_some_and(|copy| copy.as_of > through)) {
-                let message = "the live version has moved on since this shadow was made of it; \
-                               make the shadow again";
-                return Err(Lost::Fault(Fault::needs_person("shadow_outdated", message)));
+            let compacted = head.copy.map_or(0, |copy| copy.as_of);
+            if through.is_some_and(|through| compacted > through) {
+                return Err(Lost::Fault(outdated_shadow()));
             }
             if head.lease == 0 {
                 return Err(Lost::Fault(log.fault(StoreError::Damaged("it is missing".into()))));
@@ -143,12 +152,16 @@ impl Inheritance {
             cursor.aim(&head, through.unwrap_or(head.last))?;
             while let Some(portion) = cursor.next(&log).await? {
                 for epoch in portion.epochs {
-                    *fired_through = epoch.delta.fired_through.or(*fired_through);
+                    latest.note(&epoch);
                     self.watermarks = highest(self.watermarks, epoch.watermarks);
                     let applied = inherit(epoch, range).and_then(|epoch| apply(epoch, true));
                     applied.map_err(|error| unreadable(&log, error))?;
                 }
                 pay(&log, rate, portion.bytes).await;
+            }
+            if child.partition.partition != 0 && latest.spilled > compacted {
+                let why = "it was retired before its table had what it spilled";
+                return Err(Lost::Fault(log.fault(StoreError::Damaged(why.into()))));
             }
         }
         Ok(())
@@ -158,13 +171,32 @@ impl Inheritance {
     /// had a reason to store it. Of the two `fired_through`, an aggregate keeps the higher, and a
     /// function, whose timers may hold its output watermark, the later.
     fn end(self) -> [Epoch; 2] {
-        let fired = || self.parents.iter().filter_map(|(.., fired_through)| *fired_through);
+        let fired = || self.parents.iter().filter_map(|(.., latest)| latest.fired_through);
+        let due = self.parents.iter().filter_map(|(.., latest)| latest.due).reduce(Times::min);
         [fired().max(), fired().min()].map(|fired_through| Epoch {
             watermarks: self.watermarks,
             delta: Delta { cells: Vec::new(), fired_through },
+            spilled: due.map(|due| Spilled { due, layouts: Vec::new(), spills: None }),
             ..Epoch::default()
         })
     }
+}
+
+impl Latest {
+    fn note(&mut self, epoch: &Epoch) {
+        self.fired_through = epoch.delta.fired_through.or(self.fired_through);
+        let Some(Spilled { due, spills, .. }) = epoch.spilled else { return };
+        self.due = Some(due);
+        if let Some(Spills::Own { as_of }) = spills {
+            self.spilled = as_of;
+        }
+    }
+}
+
+pub fn outdated_shadow() -> Fault {
+    let message = "the live version has moved on since this shadow was made of it; \
+                   make the shadow again";
+    Fault::needs_person("shadow_outdated", message)
 }
 
 fn highest(a: Option<Watermarks>, b: Option<Watermarks>) -> Option<Watermarks> {
@@ -186,14 +218,16 @@ fn inherit(epoch: Epoch, range: Option<KeyRange>) -> Result<Epoch, String> {
     if !epoch.range.is_some_and(|all| range.contains(all.first) && range.contains(all.last)) {
         cells = only_keys(cells, |key| range.contains(key::hash(key)))?;
     }
-    Ok(Epoch { delta: Delta { cells, fired_through: None }, ..Epoch::default() })
+    let spills = Spills::Parent(epoch.range.unwrap_or(KeyRange::ALL));
+    let spilled = epoch.spilled.map(|it| Spilled { spills: it.spills.and(Some(spills)), ..it });
+    Ok(Epoch { delta: Delta { cells, fired_through: None }, spilled, ..Epoch::default() })
 }
 
 pub fn only_keys(cells: Vec<Cells>, keep: impl Fn(&[u8]) -> bool) -> Result<Vec<Cells>, String> {
     let mut kept = Vec::new();
-    for Cells { space, cells } in cells {
-        let keys = cells.columns().first().and_then(|keys| keys.as_binary_opt::<i32>());
-        let matches = BooleanArray::from_unary(keys.ok_or("cells have no keys")?, &keep);
+    for all in cells {
+        let matches = BooleanArray::from_unary(all.keys()?, &keep);
+        let Cells { space, cells } = all;
         if matches.true_count() > 0 {
             let cells = filter_record_batch(&cells, &matches).map_err(|error| error.to_string())?;
             kept.push(Cells { space, cells });
@@ -203,8 +237,7 @@ pub fn only_keys(cells: Vec<Cells>, keep: impl Fn(&[u8]) -> bool) -> Result<Vec<
 }
 
 async fn head(log: &EpochLog) -> Result<Head, Lost> {
-    let head = log.patiently(|| log.store.head(log.partition)).await;
-    head.map_err(|error| Lost::Fault(log.fault(error)))
+    log.call(|| log.store.head(log.partition)).await.map_err(Lost::Fault)
 }
 
 async fn pay(log: &EpochLog, rate: Option<&CopyRate>, bytes: usize) {

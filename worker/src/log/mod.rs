@@ -9,7 +9,7 @@ mod follower;
 pub use copy_rate::CopyRate;
 pub use cursor::Lost;
 pub use epoch_log::EpochLog;
-pub use follower::{End, Follower, only_keys};
+pub use follower::{End, Follower, only_keys, outdated_shadow};
 
 use arrow::array::RecordBatch;
 use arrow::buffer::ScalarBuffer;
@@ -19,6 +19,7 @@ use tailrace_proto::{InputFrontier, OriginRecord, Watermarks};
 
 use crate::messages::batch_bytes;
 use crate::operator::Delta;
+use crate::spill::{Layout, Table, Times};
 
 /// What every record costs to keep and to replay, however little it holds.
 const RECORD_WEIGHT: usize = 4 << 10;
@@ -32,6 +33,25 @@ pub struct Epoch {
     pub delta: Delta,
     pub origins: Vec<OriginRecord>,
     pub outputs: Vec<Output>,
+    pub spilled: Option<Spilled>,
+}
+
+/// What a record says of the state that is in the table.
+pub struct Spilled {
+    /// No key that is only there has an earlier time.
+    pub due: Times,
+    pub layouts: Vec<Layout>,
+    pub spills: Option<Spills>,
+}
+
+/// State leaves memory once the record has been applied.
+#[derive(Clone, Copy)]
+pub enum Spills {
+    Own {
+        as_of: u64,
+    },
+    /// A parent's, whose table will have it.
+    Parent(KeyRange),
 }
 
 /// Stored messages at consecutive positions.
@@ -53,6 +73,8 @@ pub struct Commit {
     pub epoch: Epoch,
     /// The whole partition as of this epoch.
     pub copy: Option<Epoch>,
+    /// Is settled before the copy is written.
+    pub table: Option<Table>,
 }
 
 impl Epoch {

@@ -8,6 +8,9 @@ use super::distinct::DistinctValues;
 use super::index::{Move, Slot, next_slot};
 use super::shape::{Input, Shape, no_argument};
 
+/// So few removed cells are not worth copying the rest for.
+pub const TOLERATED_WASTE: usize = 1024;
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Status {
     Stored,

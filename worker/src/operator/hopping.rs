@@ -14,7 +14,7 @@ use super::grid::Grid;
 use super::pane::{Panes, by_pane};
 use super::results::ResultWriter;
 use super::shape::{Input, Shape};
-use super::{Delta, Operator, Results, Rows, cells};
+use super::{Cells, Delta, Operator, Results, Rows, cells};
 
 pub struct Hopping {
     shape: Arc<Shape>,
@@ -29,7 +29,10 @@ pub struct Hopping {
 
 impl Hopping {
     pub fn new(shape: Arc<Shape>, size: Micros, every: Micros) -> Self {
-        let grid = Grid::new(size, every);
+        Self::on(shape, Grid::new(size, every))
+    }
+
+    fn on(shape: Arc<Shape>, grid: Grid) -> Self {
         Self {
             grid,
             slice_grid: grid.slices(),
@@ -179,6 +182,28 @@ impl Operator for Hopping {
             let is_slice = self.slices.holds(cells.space);
             if is_slice { self.slices.restore(cells) } else { self.windows.restore(cells) }
         })
+    }
+
+    fn for_table(&self) -> Result<Delta, String> {
+        let mut cells = self.windows.snapshot(|start| Some(self.grid.end(start)))?;
+        cells.extend(self.slices.snapshot(|slice| Some(self.grid.end(self.first_unmade(slice))))?);
+        Ok(Delta { cells, fired_through: self.fired_through })
+    }
+
+    /// Windows that were made while the keys were away are made from their slices too.
+    fn catch_up(&self, spilled: Delta) -> Result<Vec<Cells>, String> {
+        if spilled.fired_through >= self.fired_through {
+            return Ok(spilled.cells);
+        }
+        let mut away = Self::on(self.shape.clone(), self.grid);
+        away.restore(spilled)?;
+        while away.fired_through < self.fired_through
+            && let Some(start) = away.slices.first_start().map(|slice| away.first_unmade(slice))
+            && Some(self.grid.end(start)) <= self.fired_through
+        {
+            away.make_through(start);
+        }
+        Ok(away.snapshot()?.cells)
     }
 
     fn memory(&self) -> usize {

@@ -56,6 +56,14 @@ impl Arena {
         self.ends.len()
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.ends.is_empty()
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &[u8]> {
+        (0..self.len()).map(|index| self.get(index))
+    }
+
     pub fn into_array(self) -> Result<BinaryArray, String> {
         if i32::try_from(self.bytes.len()).is_err() {
             return Err("one batch of keys or values is over 2 GiB: lower the batch limits".into());
@@ -64,7 +72,7 @@ impl Arena {
         Ok(BinaryArray::new(OffsetBuffer::new(offsets.collect()), self.bytes.into(), None))
     }
 
-    fn memory(&self) -> usize {
+    pub fn memory(&self) -> usize {
         self.bytes.capacity() + self.ends.capacity() * size_of::<usize>()
     }
 }

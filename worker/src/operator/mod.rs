@@ -16,10 +16,14 @@ mod tumbling;
 
 use std::sync::Arc;
 
-use arrow::array::RecordBatch;
+use arrow::array::{AsArray, BinaryArray, RecordBatch};
 use tailrace_model::plan::{Aggregate, Window};
 use tailrace_model::time::Micros;
 
+pub(crate) use cells::bare_cells;
+pub(crate) use groups::TOLERATED_WASTE;
+pub use index::Arena;
+pub(crate) use index::KeyIndex;
 use shape::Shape;
 
 /// The operator of one partition of `aggregate`, with no state yet.
@@ -67,10 +71,18 @@ pub struct Results {
 
 /// Absolute values of (key, sub-key) cells, as they are stored. Column 0 is the encoded key, so a
 /// batch can be cut by key range without knowing the operator.
+#[derive(Clone)]
 pub struct Cells {
     /// Which of the operator's kinds of cell these are.
     pub space: u32,
     pub cells: RecordBatch,
+}
+
+impl Cells {
+    pub fn keys(&self) -> Result<&BinaryArray, String> {
+        let keys = self.cells.columns().first().and_then(|keys| keys.as_binary_opt());
+        keys.ok_or_else(|| "cells have no keys".into())
+    }
 }
 
 /// Changes since the last delta, or the whole state. Applied in order.
@@ -114,6 +126,19 @@ pub trait Operator: Send {
 
     /// Applies a stored delta or part of a snapshot, leaving nothing dirty.
     fn restore(&mut self, delta: Delta) -> Result<(), String>;
+
+    /// A snapshot in which no trigger has been dealt with already.
+    fn for_table(&self) -> Result<Delta, String> {
+        self.snapshot()
+    }
+
+    /// Some keys' cells from an earlier `for_table`, as they would be had they stayed.
+    fn catch_up(&self, spilled: Delta) -> Result<Vec<Cells>, String> {
+        Ok(spilled.cells)
+    }
+
+    /// Drops these keys, if their state has no end of its own. Called only just after `take_delta`.
+    fn forget(&mut self, _keys: &Arena) {}
 
     /// About how many bytes the state takes in memory.
     fn memory(&self) -> usize;

@@ -137,6 +137,16 @@ impl Panes {
         });
     }
 
+    pub fn forget<'a>(&mut self, start: Micros, all: impl Iterator<Item = &'a [u8]>) {
+        self.change_or_bury(start, |Pane { keys, groups, .. }, tombstones| {
+            for key in all {
+                let Some(slot) = keys.find(key) else { continue };
+                tombstones.bury(groups, slot, key, start);
+                keys.forget(slot);
+            }
+        });
+    }
+
     pub fn is_dirty(&self) -> bool {
         !self.dirty.is_empty() || !self.tombstones.is_empty()
     }

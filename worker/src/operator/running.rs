@@ -4,11 +4,12 @@ use std::sync::Arc;
 
 use tailrace_model::time::{BEGINNING, Micros};
 
+use super::groups::TOLERATED_WASTE;
 use super::index::Move;
 use super::pane::Panes;
 use super::results::ResultWriter;
 use super::shape::Shape;
-use super::{Delta, Operator, Results, Rows, cells};
+use super::{Arena, Delta, Operator, Results, Rows, cells};
 
 /// The sub-key of every cell.
 const ONLY_PANE: Micros = 0;
@@ -25,6 +26,16 @@ impl Running {
     pub fn new(shape: Arc<Shape>) -> Self {
         let panes = Panes::new(shape.clone(), cells::RESULTS);
         Self { shape, panes, latest: Vec::new(), has_results: false }
+    }
+
+    /// Gives back the room of keys that have gone, once that is most of it. Nothing may be dirty.
+    fn tidy(&mut self) -> Result<(), String> {
+        let allocated: usize = self.panes.iter().map(|(_, pane)| pane.groups.allocated()).sum();
+        if allocated <= 2 * self.cell_count() + TOLERATED_WASTE {
+            return Ok(());
+        }
+        let old = std::mem::replace(self, Self::new(self.shape.clone()));
+        self.restore(old.snapshot()?)
     }
 }
 
@@ -80,7 +91,9 @@ impl Operator for Running {
     }
 
     fn take_delta(&mut self) -> Result<Delta, String> {
-        Ok(Delta { cells: self.panes.take_delta(|_| None)?, fired_through: None })
+        let cells = self.panes.take_delta(|_| None)?;
+        self.tidy()?;
+        Ok(Delta { cells, fired_through: None })
     }
 
     fn snapshot(&self) -> Result<Delta, String> {
@@ -88,7 +101,12 @@ impl Operator for Running {
     }
 
     fn restore(&mut self, delta: Delta) -> Result<(), String> {
-        delta.cells.iter().try_for_each(|cells| self.panes.restore(cells))
+        delta.cells.iter().try_for_each(|cells| self.panes.restore(cells))?;
+        self.tidy()
+    }
+
+    fn forget(&mut self, keys: &Arena) {
+        self.panes.forget(ONLY_PANE, keys.iter());
     }
 
     fn memory(&self) -> usize {

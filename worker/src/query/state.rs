@@ -1,4 +1,5 @@
-//! One key's committed results or state, read from its partition's log without disturbing its job.
+//! One key's committed results or state, read from its partition's log and table without
+//! disturbing its job.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -7,7 +8,7 @@ use arrow::array::RecordBatch;
 use serde_json::json;
 use tailrace_connectors::format::{Decoder, row_as_json};
 use tailrace_model::fault::Fault;
-use tailrace_model::key::Keys;
+use tailrace_model::key::{KeyRange, Keys};
 use tailrace_model::plan::{Aggregate, Computation, Format, Logic, Plan};
 use tailrace_model::schema::{Column, ColumnType, Schema};
 use tailrace_model::time;
@@ -15,11 +16,13 @@ use tailrace_proto::{Answer, Partition, StateQuery};
 use tailrace_store::{PartitionId, Store};
 use tokio::sync::watch;
 
+use crate::expiry::EXPIRIES;
 use crate::function::{Keyed, TimerId, value};
 use crate::job::key_range;
-use crate::log::{Epoch, EpochLog, Follower, Lost, only_keys};
+use crate::log::{Epoch, EpochLog, Follower, Lost, Spilled, only_keys};
 use crate::messages::internal;
 use crate::operator::{self, Delta};
+use crate::spill::{Found, MARKERS, Spill};
 use crate::swift::Projection;
 
 const PATIENCE: Duration = Duration::from_secs(30);
@@ -100,18 +103,47 @@ impl<'a> Lookup<'a> {
     async fn replay<T: Send>(
         &self,
         log: &EpochLog,
-        fresh: impl Fn() -> T,
+        fresh: impl Fn() -> T + Sync,
         apply: impl Fn(&mut T, Delta) -> Result<(), String> + Sync,
     ) -> Result<T, Fault> {
-        loop {
-            let mut state = fresh();
-            let mut take = |epoch, _| apply(&mut state, self.own_cells(epoch)?);
-            match Follower::new(&self.partition).catch_up(log, None, &mut take).await {
-                Ok(()) => return Ok(state),
+        let apply = |state: &mut T, mut delta: Delta| {
+            delta.cells.retain(|cells| cells.space != EXPIRIES);
+            apply(state, delta)
+        };
+        let (mut state, mut spill, is_logged, end) = loop {
+            let (mut state, mut spill, mut is_logged) = (fresh(), Spill::default(), false);
+            // Cells that spill are kept, as they are what the table has until a marker says otherwise.
+            let mut take = |Epoch { delta, spilled, .. }, _| {
+                let mut cells = only_keys(delta.cells, |key| key == self.key.get(0))?;
+                is_logged |= !cells.is_empty();
+                if let Some(marker) = cells.iter().position(|cells| cells.space == MARKERS) {
+                    cells.drain(..=marker);
+                    state = fresh();
+                }
+                spilled
+                    .map_or(Ok(()), |Spilled { due, layouts, .. }| spill.restore(due, layouts))?;
+                apply(&mut state, Delta { cells, fired_through: delta.fired_through })
+            };
+            let mut follower = Follower::new(&self.partition);
+            match follower.catch_up(log, None, &mut take).await {
+                Ok(()) => break (state, spill, is_logged, follower.end()),
                 Err(Lost::Overtaken) => {}
                 Err(Lost::Fault(fault)) => return Err(fault),
             }
+        };
+        let parents = self.partition.parents.iter().filter(|_| end.is_dependent);
+        spill.begin(KeyRange::ALL, parents.copied().collect());
+        if let Some(read) = spill.read_one(self.key.get(0)).filter(|_| !is_logged)
+            && let Found::Keys(loaded, _) = read.run(log).await?
+        {
+            state = fresh();
+            loaded
+                .parts
+                .into_iter()
+                .try_for_each(|part| apply(&mut state, part))
+                .map_err(internal)?;
         }
+        Ok(state)
     }
 
     /// One row with its state and its timers, unless it has neither.
@@ -154,11 +186,6 @@ impl<'a> Lookup<'a> {
             lines.extend((0..projected.rows.num_rows()).map(line).take(MAX_ROWS - lines.len()));
         }
         Ok(lines)
-    }
-
-    fn own_cells(&self, epoch: Epoch) -> Result<Delta, String> {
-        let cells = only_keys(epoch.delta.cells, |key| key == self.key.get(0))?;
-        Ok(Delta { cells, ..epoch.delta })
     }
 }
 

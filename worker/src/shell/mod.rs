@@ -441,6 +441,12 @@ impl Links {
                 self.answers.clone(),
             ));
         }
+        if let Some(read) = step.table_read {
+            let (log, answers) = (self.logs[0].clone(), self.answers.clone());
+            self.commits.spawn(async move {
+                let _ended = answers.send(read.run(&log).await.map(Event::Found)).await;
+            });
+        }
         step.calls.into_iter().for_each(|call| self.calls.make(call, self.answers.clone()));
         for (slot, command) in step.sink_commands {
             self.writers[slot]
@@ -459,12 +465,12 @@ impl Links {
 
 /// Appends an epoch, and then writes its copy while later epochs go on.
 async fn write(log: EpochLog, commit: Commit, answers: mpsc::Sender<Result<Event, Fault>>) {
-    let Commit { partition, number, epoch, copy } = commit;
+    let Commit { partition, number, epoch, copy, table } = commit;
     let appended = log.append(number, epoch).await;
     let copy = copy.filter(|_| appended.is_ok());
     let heard = answers.send(appended.map(|()| Event::Committed(partition))).await;
     if let (Ok(()), Some(copy)) = (heard, copy) {
-        let compacted = log.compact(number, copy).await;
+        let compacted = log.compact(number, copy, table).await;
         let _ended = answers.send(compacted.map(|()| Event::Compacted(partition))).await;
     }
 }

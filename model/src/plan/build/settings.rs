@@ -72,8 +72,12 @@ pub fn computation(
         };
         let standbys = settings.standbys.unwrap_or(0);
         let partitions = settings.partitions.and_then(Partitions::count);
-        if settings.idle_timeout == Some(quantity::Duration(0)) {
-            return Err(field.key("idle_timeout").problem("must be longer than zero"));
+        for (key, given) in
+            [("idle_timeout", settings.idle_timeout), ("state_ttl", settings.state_ttl)]
+        {
+            if given == Some(quantity::Duration(0)) {
+                return Err(field.key(key).problem("must be longer than zero"));
+            }
         }
         tuning = ComputationTuning {
             partitions: jobs("partitions", partitions)?.unwrap_or(tuning.partitions),
@@ -96,6 +100,7 @@ pub fn computation(
             throttler: settings.throttler.clone(),
             quota_from: tuning.quota_from,
             max_drift: flow::max_drift(settings, spec, &field)?,
+            state_ttl: settings.state_ttl.map(|ttl| duration(Some(ttl), Default::default())),
         };
         if spec.source.is_some() {
             flow::fit_batches(pipeline, &mut tuning);

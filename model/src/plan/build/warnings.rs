@@ -93,6 +93,13 @@ fn idle_settings(pipeline: &Pipeline, warnings: &mut Problems) {
         let is_split = given.partitions.is_some_and(|given| given.count() != Some(1));
         let unkeyed = is_split && !settings::has_key(spec);
         warn(&field, "partitions", unkeyed, "has no effect without a `group_by`");
+        let is_idle = given.state_ttl.is_some() && (!spec.is_transform() || spec.window.is_some());
+        warn(
+            &field,
+            "state_ttl",
+            is_idle,
+            "has no effect but on a running aggregate or a function with state",
+        );
         for (key, is_given) in [
             ("desired_concurrency", given.desired_concurrency.is_some()),
             ("idle_timeout", given.idle_timeout.is_some()),

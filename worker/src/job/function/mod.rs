@@ -19,12 +19,14 @@ use tailrace_proto::companion::{Clock, Timer};
 
 use self::borrowed::Borrowed;
 use super::transformation::{Transformation, Turn};
+use super::upkeep::Upkeep;
 use crate::distributor::{Inbox, Watermarks};
 use crate::function::{
     Answer, Binding, Call, Caller, Checked, Fate, Keyed, Pace, Picked, TimerId, to_arrow,
 };
 use crate::messages::{batch, gather, internal};
 use crate::operator::Delta;
+use crate::spill::Index;
 use crate::step::Step;
 
 /// After so many calls that fire timers past the end of the input, they may never stop.
@@ -44,6 +46,7 @@ pub struct FunctionTransform {
     binding: Binding,
     key: Schema,
     keyed: Keyed,
+    upkeep: Upkeep,
     borrowed: Borrowed,
     messages_pace: Pace,
     timers_pace: Pace,
@@ -71,6 +74,7 @@ impl FunctionTransform {
             binding: Binding::new(&plan.name, computation, function),
             key: computation.key(),
             keyed: Keyed::default(),
+            upkeep: Upkeep::default(),
             borrowed: Borrowed::new(incarnation),
             messages_pace: Pace::default(),
             timers_pace: Pace::default(),
@@ -86,22 +90,48 @@ impl FunctionTransform {
     }
 
     /// At the end of the input, every timer is due. `wall` is the time on that clock.
-    fn due(&self, input: &Watermarks, wall: Micros) -> impl Iterator<Item = (&TimerId, Micros)> {
-        let (system, wall) = (input.system.min(self.clock_limit), wall.min(self.clock_limit));
-        let clocks = [(Clock::Event, input.event), (Clock::System, system), (Clock::Wall, wall)];
-        let has_ended = input.event == END;
-        let on =
-            move |(clock, now)| self.keyed.timers().due(clock, if has_ended { END } else { now });
-        clocks.into_iter().flat_map(on)
+    fn clocks(&self, input: &Watermarks, wall: Micros) -> [(Index, Micros); 4] {
+        let bounded =
+            |now: Micros| if input.event == END { END } else { now.min(self.clock_limit) };
+        [
+            (Index::Event, input.event),
+            (Index::System, bounded(input.system)),
+            (Index::Wall, bounded(wall)),
+            (Index::Expiry, self.upkeep.expiries.horizon(input.event)),
+        ]
     }
 
-    /// Makes the next call, if there is one to make.
+    /// Those that are in memory.
+    fn due(&self, input: &Watermarks, wall: Micros) -> impl Iterator<Item = (&TimerId, Micros)> {
+        let clocks =
+            [Clock::Event, Clock::System, Clock::Wall].into_iter().zip(self.clocks(input, wall));
+        clocks.flat_map(|(clock, (_, now))| self.keyed.timers().due(clock, now))
+    }
+
+    fn next_timer(&self, clock: Clock, index: Index) -> Option<Micros> {
+        self.keyed.timers().next(clock).into_iter().chain(self.upkeep.spill.next(index)).min()
+    }
+
+    fn expire(&mut self, input: &Watermarks) {
+        for key in self.upkeep.expiries.expire(input.event).iter() {
+            let slot = self.keyed.slot(key);
+            self.keyed.set_state(slot, &[]);
+            self.upkeep.spill.on_worked();
+        }
+    }
+
+    /// Makes the next call, if there is one to make, or reads the keys that it needs.
     fn call(&mut self, inbox: &mut Inbox, step: &mut Step) -> Result<(), Fault> {
         let yields = self.fired_last && inbox.has_messages() && !self.timers_pace.is_isolating();
         let wall = if self.draining || yields { BEGINNING } else { step.now };
         let messages_first = !self.borrowed.is_empty()
             && (self.messages_pace.is_isolating() || self.borrowed.is_mid_position());
-        self.fired_last = !messages_first && self.due(&inbox.watermarks, wall).next().is_some();
+        let fires = !messages_first && self.due(&inbox.watermarks, wall).next().is_some();
+        let clocks = self.clocks(&inbox.watermarks, wall);
+        if !fires && !messages_first && self.upkeep.spill.read_due(&clocks, step) {
+            return Ok(());
+        }
+        let fired_before = std::mem::replace(&mut self.fired_last, fires);
         let pace = if self.fired_last { &self.timers_pace } else { &self.messages_pace };
         if !pace.is_ready(step) {
             return Ok(());
@@ -117,7 +147,12 @@ impl FunctionTransform {
                     limit,
                     self.binding.max_bytes,
                 )?;
-                let Some(flight) = self.add_messages(&mut call, limit)? else { return Ok(()) };
+                let limit = limit.min(self.upkeep.spill.batch());
+                let Some(flight) = self.add_messages(&mut call, limit, step)? else {
+                    // It is still the messages' turn once their keys are here.
+                    self.fired_last = fired_before && self.upkeep.spill.is_reading();
+                    return Ok(());
+                };
                 flight
             }
         };
@@ -162,13 +197,22 @@ impl FunctionTransform {
         Flight::Timers(timers)
     }
 
-    fn add_messages(&mut self, call: &mut Call, limit: usize) -> Result<Option<Flight>, Fault> {
+    fn add_messages(
+        &mut self,
+        call: &mut Call,
+        limit: usize,
+        step: &mut Step,
+    ) -> Result<Option<Flight>, Fault> {
         let Some((input, backlog)) = self.borrowed.first() else { return Ok(None) };
         let mut picked = backlog.pick(limit, self.binding.max_bytes)?;
         let group_by = &self.binding.function.inputs[input].group_by;
         let rows = &picked.messages.rows;
         let columns: Vec<_> = group_by.iter().map(|&c| Arc::clone(rows.column(c))).collect();
         let keys = Keys::encode(&columns, rows.num_rows()).map_err(internal)?;
+        if self.upkeep.spill.is_used() && self.upkeep.spill.read_missing([&keys].into_iter(), step)
+        {
+            return Ok(None);
+        }
         let (mut places, mut bytes) = (Vec::with_capacity(keys.len()), 0);
         while places.len() < keys.len() && bytes <= STATE_BYTES {
             let (slot, known) =
@@ -212,6 +256,7 @@ impl FunctionTransform {
             }
         }
         self.keyed.unpin_all();
+        self.upkeep.spill.on_worked();
         Ok(())
     }
 
@@ -258,6 +303,16 @@ impl FunctionTransform {
         for (place, state) in checked.states.drain(..) {
             self.keyed.set_state(self.keyed.pinned()[place as usize], &state);
         }
+        let expiries = &mut self.upkeep.expiries;
+        for (cause, &time) in
+            times.iter().enumerate().take(if expiries.is_active() { usize::MAX } else { 0 })
+        {
+            let slot = slot(&self.keyed, cause);
+            match self.keyed.state(slot) {
+                [] => expiries.on_emptied(self.keyed.key(slot)),
+                _ => expiries.on_used(self.keyed.key(slot), time.max(turn.inbox.watermarks.event)),
+            }
+        }
         for change in checked.timer_changes.drain(..) {
             let (clock, at, cause) = (change.clock(), change.at, change.cause as usize);
             let usual = if clock == Clock::Event { at } else { times[cause] };
@@ -291,11 +346,18 @@ impl Transformation for FunctionTransform {
         let Turn { inbox, made, step, .. } = turn;
         inbox.advance_watermarks(step.now);
         self.raise_floor(&inbox.watermarks);
+        if self.flight.is_some() || self.upkeep.spill.is_reading() {
+            return Ok(worked);
+        }
+        self.expire(&inbox.watermarks);
+        let may_grow = self.needs_keys() || !self.upkeep.is_full(self.memory());
         // Only sealing makes room, and that must wait for the end of the position.
-        if self.flight.is_none() && (made.bytes() < room || self.borrowed.is_mid_position()) {
+        if may_grow && (made.bytes() < room || self.borrowed.is_mid_position()) {
             self.call(inbox, step)?;
-            let next = self.keyed.timers().next(Clock::Wall).filter(|&at| at <= self.clock_limit);
-            if let Some(at) = next.filter(|_| self.flight.is_none() && !self.draining) {
+            let next =
+                self.next_timer(Clock::Wall, Index::Wall).filter(|&at| at <= self.clock_limit);
+            let is_waiting = self.flight.is_some() || self.upkeep.spill.is_reading();
+            if let Some(at) = next.filter(|_| !is_waiting && !self.draining) {
                 // It may be due already, behind a retry's wait.
                 step.wake_at(step.tick.saturating_add((at - step.now).max(time::MILLISECOND)));
             }
@@ -318,8 +380,8 @@ impl Transformation for FunctionTransform {
     }
 
     fn next_clock_timer(&self) -> Option<Micros> {
-        let timers = self.keyed.timers();
-        timers.next(Clock::System).into_iter().chain(timers.next(Clock::Wall)).min()
+        let system = self.next_timer(Clock::System, Index::System);
+        system.into_iter().chain(self.next_timer(Clock::Wall, Index::Wall)).min()
     }
 
     /// Timers on the wall clock could keep a drain from ever ending, so they wait for the next job.
@@ -332,7 +394,13 @@ impl Transformation for FunctionTransform {
     }
 
     fn next_event_timer(&self) -> Option<Micros> {
-        self.keyed.timers().next(Clock::Event)
+        self.next_timer(Clock::Event, Index::Event)
+    }
+
+    fn needs_keys(&self) -> bool {
+        self.flight.is_some()
+            || self.is_mid_position()
+            || (self.fired_last && self.timers_pace.is_isolating())
     }
 
     fn binding(&self) -> Option<&Binding> {
@@ -344,7 +412,8 @@ impl Transformation for FunctionTransform {
     }
 
     fn timer_hold(&self) -> Micros {
-        self.keyed.timers().hold()
+        let spilled = [Index::Event, Index::Hold].map(|index| self.upkeep.spill.next(index));
+        spilled.into_iter().flatten().fold(self.keyed.timers().hold(), Micros::min)
     }
 
     fn output_watermark(&self, input: &Watermarks) -> Micros {
@@ -355,11 +424,13 @@ impl Transformation for FunctionTransform {
     }
 
     fn has_work(&self, input: &Watermarks) -> bool {
-        self.flight.is_some() || self.due(input, BEGINNING).next().is_some()
+        self.flight.is_some()
+            || self.due(input, BEGINNING).next().is_some()
+            || self.upkeep.spill.has_work(&self.clocks(input, BEGINNING))
     }
 
     fn is_behind(&self, _: &Inbox) -> bool {
-        self.was_full && self.flight.is_some()
+        self.was_full && (self.flight.is_some() || self.upkeep.spill.is_reading())
     }
 
     fn is_dirty(&self) -> bool {
@@ -379,7 +450,19 @@ impl Transformation for FunctionTransform {
         delta.cells.iter().try_for_each(|cells| self.keyed.restore(cells))
     }
 
+    fn evict(&mut self) -> Result<Delta, String> {
+        Ok(Delta { cells: std::mem::take(&mut self.keyed).snapshot()?, fired_through: None })
+    }
+
     fn memory(&self) -> usize {
         self.keyed.memory()
+    }
+
+    fn upkeep(&self) -> &Upkeep {
+        &self.upkeep
+    }
+
+    fn upkeep_mut(&mut self) -> &mut Upkeep {
+        &mut self.upkeep
     }
 }

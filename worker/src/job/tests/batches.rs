@@ -85,7 +85,7 @@ fn the_end_of_a_finite_partition_does_not_wait() {
 #[test]
 fn memory_pressure_ends_a_batch() {
     let mut rig = resting();
-    rig.tell(Event::Grant(Grant { input: 0, output: 300 }));
+    rig.tell(Event::Grant(Grant { input: 0, output: 300, ..Grant::FIRST }));
     assert_eq!(rig.batches()[1..], [(Memory, 7)]);
 }
 

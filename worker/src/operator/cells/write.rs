@@ -238,7 +238,7 @@ impl<'a> CellWriter<'a> {
     }
 
     pub fn finish(mut self) -> Result<Vec<Cells>, String> {
-        if self.heads.keys.len() > 0 {
+        if !self.heads.keys.is_empty() {
             self.end_batch()?;
         }
         for (values, call) in self.values.into_iter().zip(&self.shape.calls) {

@@ -16,16 +16,13 @@ use tailrace_model::time::Micros;
 use super::cells::{
     self, Cell, CellWriter, Extent, RESULTS, SESSION_ENDS, StoredCells, Tombstones,
 };
-use super::groups::Groups;
+use super::groups::{Groups, TOLERATED_WASTE};
 use super::index::{KeyIndex, Move, NO_SLOT, READ_AHEAD, Slot};
 use super::results::ResultWriter;
 use super::shape::Shape;
 use super::{Cells, Delta, Operator, Results, Rows};
 use ends::{End, FiredEnds};
 use timeline::{Session, Timeline};
-
-/// So few removed cells are not worth copying the rest for.
-const TOLERATED_WASTE: usize = 1024;
 
 pub struct Sessions {
     shape: Arc<Shape>,

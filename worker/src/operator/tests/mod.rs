@@ -1,5 +1,6 @@
 //! Operators against a naive model, and against worked examples.
 
+mod away;
 mod calls;
 mod layout;
 mod model;
