@@ -1,5 +1,5 @@
 # Each target first installs whatever it needs and the machine lacks.
-.PHONY: demo cluster test simulate lint bench bench-functions bench-cluster check-deploy check-install check-new check-wheel
+.PHONY: demo cluster test simulate lint bench bench-functions bench-cluster bench-state check-deploy check-install check-new check-wheel
 
 # Run a windowed pipeline on a dev build, with no outside service, and print its console's address.
 demo:
@@ -47,6 +47,12 @@ bench-cluster:
 	bench/cluster rolling
 	bench/cluster crash
 	bench/cluster table
+
+# Measure state that does not fit in memory.
+bench-state:
+	bench/cluster spill
+	bench/cluster recovery
+	bench/run --workload large-state
 
 # Build, test and run each language's `tailrace new` project, or one with ONLY=LANGUAGE.
 check-new:

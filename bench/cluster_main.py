@@ -5,7 +5,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from bars import Bar, crash, failover, rolling, stall, table, throttler
+from bars import Bar, crash, failover, recovery, rolling, spill, stall, table, throttler
 from checkout import release_binary
 from console import existing, prepare
 from failure import RunFailed
@@ -17,6 +17,8 @@ BARS: dict[str, Bar] = {
     "rolling": rolling,
     "crash": crash,
     "table": table,
+    "spill": spill,
+    "recovery": recovery,
 }
 VERDICTS = {True: "pass", False: "FAIL", None: "peer"}
 

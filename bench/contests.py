@@ -2,11 +2,12 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 from engines import Engine, flink, functions, python_flink, quix
 from engines.tailrace import Tailrace, TailraceCluster
-from workloads import RunningSum, Tumbling, Workload
+from workloads import LargeState, RunningSum, Tumbling, Workload
 
 
 @dataclass(frozen=True)
@@ -52,5 +53,13 @@ CONTESTS = {
             *(Ratio(language, ("rust",), 0.5) for language in ("go", "java", "cpp")),
         ],
         peer_events=1_000_000,
+    ),
+    # Each engine has 1 GiB in all, and the kernel's page cache.
+    LargeState.name: Contest(
+        LargeState,
+        ours={"tailrace": partial(Tailrace, memory="896MiB")},
+        peers=flink.ON_ROCKSDB,
+        defaults=["tailrace", "flink-rocksdb"],
+        bars=[Ratio("tailrace", ("flink-rocksdb",), 1.5)],
     ),
 }

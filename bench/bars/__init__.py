@@ -5,6 +5,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
+MIB = 1 << 20
+# On top of a worker's budget: the program, its threads' stacks, and what the allocator keeps.
+OVERHEAD_MIB = 128
+
 
 @dataclass(frozen=True)
 class Figure:

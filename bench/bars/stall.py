@@ -10,15 +10,12 @@ import duckdb
 
 import broker
 import servers
-from bars import Figure
+from bars import MIB, OVERHEAD_MIB, Figure
 from console import positive, say
 from failure import RunFailed
 from family import high_water_rss
 from workloads import Tumbling, Workload
 
-MIB = 1 << 20
-# The program itself, its threads' stacks, and what the allocator keeps.
-OVERHEAD_MIB = 128
 NAME = "stall"
 SINKS = {"copy_out": "bids", "totals_out": "totals"}
 

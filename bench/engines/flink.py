@@ -42,6 +42,7 @@ def folders(job: Job) -> dict[str, str]:
 class Flink:
     settings: dict[str, str] = field(default_factory=dict)
     collector: str = "Parallel"
+    heap: str = "6g"
 
     @contextmanager
     def prepared(self, job: Job) -> Iterator[Run]:
@@ -59,8 +60,8 @@ class Flink:
         settings = SETTINGS | folders(job) | self.settings
         return [
             "java",
-            "-Xms6g",
-            "-Xmx6g",
+            f"-Xms{self.heap}",
+            f"-Xmx{self.heap}",
             f"-XX:+Use{self.collector}GC",
             "--add-opens=java.base/java.lang=ALL-UNNAMED",
             "--add-opens=java.base/java.util=ALL-UNNAMED",
@@ -81,4 +82,27 @@ VARIANTS = {
     "flink-no-mini-batch": Flink({"table.exec.mini-batch.enabled": "false"}),
     "flink-two-slots": Flink({"parallelism.default": "2"}),
     "flink-g1": Flink(collector="G1"),
+}
+
+ROCKSDB = {
+    "state.backend.type": "rocksdb",
+    "execution.checkpointing.incremental": "true",
+    "state.backend.rocksdb.use-bloom-filter": "true",
+    "state.backend.rocksdb.compression.per.level": "NO_COMPRESSION",
+    # Keys seldom repeat within a batch.
+    "table.exec.mini-batch.enabled": "false",
+    "taskmanager.memory.managed.size": "512m",
+}
+
+
+def on_rocksdb(changes: dict[str, str]) -> Flink:
+    return Flink(ROCKSDB | changes, heap="320m")
+
+
+ON_ROCKSDB = {
+    "flink-rocksdb": on_rocksdb({}),
+    "flink-rocksdb-mini-batch": on_rocksdb({"table.exec.mini-batch.enabled": "true"}),
+    "flink-rocksdb-lz4": on_rocksdb(
+        {"state.backend.rocksdb.compression.per.level": "LZ4_COMPRESSION"}
+    ),
 }

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import servers
@@ -17,13 +17,15 @@ STATUS_INTERVAL = 0.5
 class Tailrace:
     binary: Path
     overlays: list[Path]
+    memory: str = field(default="1GiB", kw_only=True)
 
     @contextmanager
     def prepared(self, job: Job) -> Iterator[Run]:
         yield Run(self._run(job))
 
     def _run(self, job: Job, *changes: Path) -> list[str]:
-        return [str(self.binary), "run", "--data-dir", "data", *self._files(job, *changes)]
+        flags = ["--data-dir", "data", "--memory", self.memory]
+        return [str(self.binary), "run", *flags, *self._files(job, *changes)]
 
     def _files(self, job: Job, *changes: Path) -> list[str]:
         files = [job.workload / "tailrace.yaml", *changes, *self.overlays]

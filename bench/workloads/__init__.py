@@ -110,3 +110,14 @@ class RunningSum(Workload):
 
     def _final_rows(self) -> str:
         return "SELECT message_key, key, max(total) FROM answer GROUP BY ALL"
+
+
+class LargeState(RunningSum):
+    name = "large-state"
+    default_events = 30_000_000
+    default_keys = 20_000_000
+    message_key = "key"
+
+    def differences(self, output: Path, conflated: bool = False) -> tuple[int, int]:
+        """Every engine may leave out a result that a later one replaces."""
+        return super().differences(output, conflated=True)
