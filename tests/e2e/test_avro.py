@@ -14,7 +14,7 @@ UUID = uuid.UUID("12345678-1234-5678-9abc-def012345678")
 WIDE = Decimal("-1234567890123456789012345678.0123456789")
 
 
-def logical(name, base, **more):
+def logical(name, base, /, **more):
     return {"type": base, "logicalType": name} | more
 
 
