@@ -16,8 +16,6 @@ use super::function::Parameter;
 use super::tree::{Entry, Node, Value};
 
 const TAG: &str = "type";
-/// Fields and types that belong to the spec language, but that this version cannot run.
-const RESERVED: [&str; 1] = ["postgres"];
 
 pub fn decode<T: DeserializeOwned>(tree: &Node) -> Checked<T> {
     let problems = RefCell::default();
@@ -48,15 +46,8 @@ impl de::Error for Error {
     }
 
     fn unknown_variant(name: &str, valid: &'static [&'static str]) -> Self {
-        Self::Invalid(unknown_name("value", name, valid))
+        Self::Invalid(unknown("value", name, valid.iter().copied()))
     }
-}
-
-fn unknown_name(kind: &str, name: &str, valid: &[&str]) -> String {
-    if RESERVED.contains(&name) {
-        return format!("`{name}` is not supported by this version");
-    }
-    unknown(kind, name, valid.iter().copied())
 }
 
 #[derive(Clone)]
@@ -183,7 +174,8 @@ impl<'a> Deserializer<'a> for Cursor<'a> {
         for (key, _) in &strange {
             let mut problems = self.problems.borrow_mut();
             if !problems.is_full() {
-                problems.add(self.field.key(key).key_problem(unknown_name("field", key, fields)));
+                let message = unknown("field", key, fields.iter().copied());
+                problems.add(self.field.key(key).key_problem(message));
             }
         }
         match visitor.visit_map(self.map(known)) {

@@ -61,7 +61,6 @@ fn malformed_values_are_refused() {
         (computations("read: {source: generator}"), "expected a map with a `type`"),
         (total("group_by: auction"), "expected a list, such as [a, b], found `auction`"),
         (total("function: {resource: py}"), "function: `name` is missing"),
-        (out("type: postgres"), "`postgres` is not supported by this version"),
         (out("delivery: twice"), "exactly_once"),
         (column("decimal"), "write `decimal(p,s)`"),
         (column("'decimal(39,0)'"), "write `decimal(p,s)`"),
