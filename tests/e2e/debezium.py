@@ -22,6 +22,17 @@ COLUMNS = {
     "story": ("string", None, "string"),
     "photo": ("bytes", None, "bytes"),
     "traits": ("string", "io.debezium.data.Json", "json"),
+    "tags": ("array", None, {"list": "string"}),
+    "scores": ("array", None, {"list": "int32"}),
+}
+ITEMS = {"tags": "string", "scores": "int32"}
+# What stands for a large value that an update has left alone.
+PLACEHOLDERS = {
+    "story": UNCHANGED,
+    "photo": UNCHANGED.encode(),
+    "traits": UNCHANGED,
+    "tags": [UNCHANGED],
+    "scores": list(UNCHANGED.encode()),
 }
 SCHEMA = {name: declared for name, (_, _, declared) in COLUMNS.items()}
 
@@ -38,6 +49,8 @@ def person(id, **changed):
         "story": f"story {id}",
         "photo": b"\0\xff",
         "traits": {"tall": [id, None]},
+        "tags": [f"t{id}"],
+        "scores": [id, 95],
     } | changed
 
 
@@ -64,7 +77,7 @@ _WRITERS = {
 def _written(row):
     def value(name, held):
         if held == UNCHANGED:
-            return held.encode() if name == "photo" else held
+            return PLACEHOLDERS[name]
         return _WRITERS[name](held) if name in _WRITERS and held is not None else held
 
     return row and {name: value(name, row.get(name)) for name in COLUMNS}
@@ -76,13 +89,18 @@ def _connect_field(field, kind, name=None):
         described["parameters"] = {"scale": "2", "connect.decimal.precision": "20"}
     if field == "rate":
         described["fields"] = [_connect_field("scale", "int32"), _connect_field("value", "bytes")]
+    if kind == "array":
+        described["items"] = {"type": ITEMS[field]}
     return described
 
 
 def _avro_type(field, kind, name):
     if field == "rate":
         return ["null", record(name, scale="int", value="bytes")]
-    described = {"type": {"int32": "int", "int64": "long"}.get(kind, kind)}
+    names = {"int32": "int", "int64": "long"}
+    described = {"type": names.get(kind, kind)}
+    if kind == "array":
+        described["items"] = names.get(ITEMS[field], ITEMS[field])
     if field == "price":
         described |= {"logicalType": "decimal", "precision": 20, "scale": 2}
     return ["null", described | ({"connect.name": name} if name else {})]

@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray};
-use arrow::datatypes::DataType;
+use arrow::datatypes::{ArrowPrimitiveType, DataType, Int32Type, Int64Type};
 use jiter::Jiter;
 use tailrace_model::fault::Fault;
 use tailrace_model::plan::{Format, TableInput};
@@ -159,6 +159,7 @@ fn omissions(
     placeholder: Option<&str>,
     mut omitted: Vec<bool>,
 ) -> Vec<bool> {
+    use ColumnType::{Bytes, Int32, Int64, Json, List, String};
     let mut omit = |is_omitted: &dyn Fn(usize) -> bool| {
         omitted.resize(array.len(), false);
         omitted.iter_mut().enumerate().for_each(|(row, flag)| *flag |= is_omitted(row));
@@ -166,12 +167,31 @@ fn omissions(
     if bound.default_when_null && array.null_count() > 0 {
         omit(&|row| array.is_null(row));
     }
-    let is_text = matches!(bound.ty, ColumnType::String | ColumnType::Json | ColumnType::Bytes);
-    if let Some(placeholder) = placeholder.filter(|_| is_text) {
-        let as_json = serde_json::Value::from(placeholder).to_string();
-        let as_json = (bound.ty == ColumnType::Json).then_some(as_json.as_bytes());
-        let is_equal = |value: &[u8]| value == placeholder.as_bytes() || Some(value) == as_json;
-        omit(&|row| bytes(array, row).is_some_and(is_equal));
+    let Some(placeholder) = placeholder else { return omitted };
+    let as_json = serde_json::Value::from(placeholder).to_string();
+    let is_equal = |values: &ArrayRef, ty: &ColumnType, row| {
+        bytes(values, row).is_some_and(|value| {
+            value == placeholder.as_bytes() || (*ty == Json && value == as_json.as_bytes())
+        })
+    };
+    // In a list, Debezium writes it as the only item, or as a number for each of its bytes.
+    let stand_for_it = |items: ArrayRef, ty: &ColumnType| match ty {
+        String | Json | Bytes => items.len() == 1 && is_equal(&items, ty, 0),
+        Int32 => spells::<Int32Type>(&items, placeholder),
+        Int64 => spells::<Int64Type>(&items, placeholder),
+        _ => false,
+    };
+    match &bound.ty {
+        ty @ (String | Json | Bytes) => omit(&|row| is_equal(array, ty, row)),
+        List(item) => {
+            let lists = array.as_list::<i32>();
+            omit(&|row| lists.is_valid(row) && stand_for_it(lists.value(row), item));
+        }
+        _ => {}
     }
     omitted
+}
+
+fn spells<T: ArrowPrimitiveType<Native: From<u8>>>(numbers: &ArrayRef, text: &str) -> bool {
+    numbers.as_primitive::<T>().iter().eq(text.bytes().map(|byte| Some(T::Native::from(byte))))
 }

@@ -40,8 +40,10 @@ macro_rules! with_table {
             /// Upserts by the table's own primary key.
             pub upsert: Option<bool>,
             /// The bool column that is true where a row's key is to be deleted. It is not written.
+            /// In an upsert of Debezium's changes, `_deleted` by default.
             pub delete_when: Option<String>,
-            /// In an upsert, a string, json or bytes value equal to this keeps the stored value.
+            /// In an upsert, a value equal to this text keeps the stored value. For Debezium's
+            /// changes, its placeholder by default.
             pub keep_when_equal: Option<Text>,
             /// Columns in which a null leaves the value to the table's default.
             pub default_when_null: Option<Vec<String>>,
@@ -73,6 +75,12 @@ with_table! {
         /// The least that is promised. This sink always gives `exactly_once`.
         pub delivery: Option<Delivery>,
         pub on_error: Option<OnError>,
+    }
+}
+
+impl TableInput {
+    pub fn upserts(&self) -> bool {
+        self.primary_key.is_some() || self.upsert == Some(true)
     }
 }
 

@@ -1,9 +1,11 @@
 //! A source's format, with its writer's schema and its envelope.
 
+use std::collections::HashSet;
+
 use super::file::check_local_path;
 use super::format::{self, Medium};
 use super::resource::{http_url, optional_secret, secret, wrong_resource};
-use crate::plan::{DELETED, Debezium, Format, Registry, RegistryLogin, WriterSchema};
+use crate::plan::{DELETED, Debezium, Format, Plan, Registry, RegistryLogin, WriterSchema};
 use crate::schema::{Column, ColumnType, Schema};
 use crate::spec::connector::{self, FormatOptions, Resource};
 use crate::spec::diagnostics::{Checked, Field};
@@ -98,6 +100,24 @@ pub fn registry(spec: &Spec, name: &str, user: &Field) -> Checked<Registry> {
 /// Whether it is a reader whose records are changes to a table.
 pub fn reads_changes(computation: &Computation) -> bool {
     computation.source.as_ref().is_some_and(|source| source.encoding().envelope.is_some())
+}
+
+/// Whether `stream` has such a reader's rows, directly or through maps.
+pub fn carries_changes(plan: &Plan, spec: &Spec, stream: &str) -> bool {
+    let (mut waiting, mut seen) = (vec![stream], HashSet::new());
+    while let Some(stream) = waiting.pop() {
+        let writer = plan.computations.get(&plan.streams[stream].writer);
+        let Some(writer) = writer.filter(|w| w.outputs.iter().any(|own| own == stream)) else {
+            continue;
+        };
+        let written = &spec.computations[&writer.name];
+        if reads_changes(written) {
+            return true;
+        } else if written.function.is_none() && seen.insert(&writer.name) {
+            waiting.extend(writer.inputs.iter().map(|input| input.stream.as_str()));
+        }
+    }
+    false
 }
 
 /// Adds the column that marks a delete to the columns declared at `field`, unless they have it.

@@ -2,17 +2,17 @@
 
 use std::collections::HashSet;
 
-use super::column_index;
 use super::graph::{Node, Port};
 use super::resource::{secret, wrong_resource};
+use super::{column_index, encoding};
 use crate::plan::{
-    Input, Plan, PostgresResource, PostgresSink, Secret, TableInput, TableName, Tables, UpsertKey,
-    is_identifier,
+    DELETED, Input, Plan, PostgresResource, PostgresSink, Secret, TableInput, TableName, Tables,
+    UNCHANGED, UpsertKey, is_identifier,
 };
 use crate::schema::{Column, ColumnType, Schema};
 use crate::spec::connector::{OnLostProgress, Resource, Sink};
 use crate::spec::diagnostics::{Checked, Field, Problems, all, both, excerpt};
-use crate::spec::form::TextOr;
+use crate::spec::form::{Text, TextOr};
 use crate::spec::pipeline::Spec;
 use crate::spec::postgres as spec;
 
@@ -75,6 +75,7 @@ pub fn nested(plan: &Plan, node: &Node, sink: &Sink) -> Option<(Schema, Vec<Inpu
 }
 
 pub fn sink(
+    plan: &Plan,
     pipeline: &Spec,
     node: &Node,
     sink: &spec::PostgresSink,
@@ -82,19 +83,34 @@ pub fn sink(
 ) -> Checked<PostgresSink> {
     let nested = sink.tables.is_some();
     let inputs =
-        sink.entries(&node.field).into_iter().enumerate().map(|(index, (entry, field))| {
+        sink.entries(&node.field).into_iter().enumerate().map(|(index, (mut entry, field))| {
             let schema = match schema.columns.get(index).map(|column| &column.ty) {
                 Some(ColumnType::Struct(fields)) if nested => {
                     Schema::of(fields.iter().map(|(name, ty)| (name.as_str(), ty.clone())))
                 }
                 _ => schema.clone(),
             };
+            let ports = if nested { &node.inputs[index..=index] } else { &node.inputs[..] };
+            if ports.iter().any(|port| encoding::carries_changes(plan, pipeline, port.stream)) {
+                mirror(&mut entry, &schema);
+            }
             input(&entry, schema, &field)
         });
     let (resource, inputs) =
         both(resource(pipeline, &sink.resource, &node.field.key("resource")), all(inputs))?;
     let resend_when_lost = sink.on_lost_progress == Some(OnLostProgress::Resend);
     Ok(PostgresSink { resource, inputs, nested, resend_when_lost })
+}
+
+/// An upsert of Debezium's changes follows its deletes, and keeps the values that it leaves out.
+fn mirror(entry: &mut spec::TableInput, schema: &Schema) {
+    if !entry.upserts() {
+        return;
+    }
+    entry.keep_when_equal.get_or_insert_with(|| Text(UNCHANGED.to_owned()));
+    if schema.index_of(DELETED).is_some() {
+        entry.delete_when.get_or_insert_with(|| DELETED.to_owned());
+    }
 }
 
 fn input(spec: &spec::TableInput, schema: Schema, field: &Field) -> Checked<TableInput> {
@@ -136,8 +152,7 @@ fn input(spec: &spec::TableInput, schema: Schema, field: &Field) -> Checked<Tabl
 
 /// Refuses fields that do not go together.
 fn check_shape(spec: &spec::TableInput, field: &Field) -> Checked<()> {
-    let has_key = spec.primary_key.is_some();
-    let upserts = has_key || spec.upsert == Some(true);
+    let (has_key, upserts) = (spec.primary_key.is_some(), spec.upserts());
     let (creates, routes) = (spec.create_table == Some(true), spec.table_from.is_some());
     let needs_key = "needs a `primary_key`, or `upsert: true`";
     let rules = [

@@ -36,7 +36,8 @@ pub fn plan(
             format::plan(&spec.format(), Medium::Stdout, &columns, field).map(Target::Stdout)
         }
         connector::Sink::Postgres(spec) => {
-            super::postgres::sink(&pipeline.spec, node, spec, &input_schema).map(Target::Postgres)
+            super::postgres::sink(plan, &pipeline.spec, node, spec, &input_schema)
+                .map(Target::Postgres)
         }
     };
     let on_error = on_error(spec.wiring().on_error, field);

@@ -69,3 +69,26 @@ fn a_loan_adds_to_what_a_source_declares_and_is_stored_with_the_spec() {
     assert_eq!(sink.inputs[1].default_when_null, ["${tags}"]);
     assert_eq!(written.lend(loan, &loan.columns_in(&stored).unwrap()).unwrap(), lent);
 }
+
+#[test]
+fn only_an_upsert_of_changes_deletes_and_keeps_by_default() {
+    let steering = |envelope: &str, fields: &str| {
+        let source = format!(
+            "{{type: file, path: in.json, schema: {{id: int64, _deleted: bool}}, {envelope}}}"
+        );
+        let computations = format!(
+            "computations: {{people: {{source: {source}, output: people}}, \
+             some: {{input: people, where: id > 0, output: some}}}}"
+        );
+        let tables =
+            format!("tables: [{{input: totals, table: a}}, {{input: some, table: b, {fields}}}]");
+        let plan = plan(&with_sink(&tables, &computations));
+        let Target::Postgres(sink) = &plan.sinks["load"].target else { panic!() };
+        (sink.inputs[1].delete_when, sink.inputs[1].keep_when_equal.clone())
+    };
+    let (changes, placeholder) = ("envelope: debezium", "__debezium_unavailable_value");
+    assert_eq!(steering(changes, "upsert: true"), (Some(1), Some(placeholder.into())));
+    assert_eq!(steering(changes, "upsert: true, keep_when_equal: x"), (Some(1), Some("x".into())));
+    assert_eq!(steering(changes, ""), (None, None));
+    assert_eq!(steering("", "upsert: true"), (None, None));
+}
