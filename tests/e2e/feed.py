@@ -4,6 +4,8 @@ import json
 import random
 import threading
 
+from confluent_kafka.admin import NewPartitions
+
 from pipelines import START
 from topics import TIMEOUT
 
@@ -46,6 +48,14 @@ class Feed:
     def now(self):
         """An event time, in milliseconds, that no bid so far has reached."""
         return START + len(self.bids)
+
+    def add_partitions(self, kafka, total):
+        """Later records are spread over all of them, which ends the order within an auction."""
+        name = self._topic.name
+        kafka.admin.create_partitions([NewPartitions(name, total)])[name].result(TIMEOUT)
+        while len(self._producer.list_topics(name, TIMEOUT).topics[name].partitions) < total:
+            pass
+        self._topic.partitions = total
 
     def _run(self):
         rng = random.Random(1)

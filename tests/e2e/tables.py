@@ -62,7 +62,7 @@ class Database:
         }
 
     def refused(self):
-        """Each refused row, with its error, in the order of their positions."""
+        """Each refused row, with its error, in the order of their positions and then texts."""
         query = "(SELECT position, convert_from(raw, 'UTF8')::text AS raw, error FROM refused)"
         return [(json.loads(raw), error) for _, raw, error in self.tuples(query)]
 

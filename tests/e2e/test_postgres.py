@@ -350,8 +350,8 @@ def test_several_streams_are_written_in_order_in_one_transaction(tailrace, datab
     assert database.tuples(together) == [(n, f"s{n}") for n in range(100) if n != 13]
     assert database.count("(SELECT DISTINCT tx FROM orders)") > 1
     assert [row for row, _ in database.refused()] == [
-        {"orders": {"id": 13}, "lines": None},
         {"orders": None, "lines": {"of": 13, "sku": "s13"}},
+        {"orders": {"id": 13}, "lines": None},
     ]
 
 

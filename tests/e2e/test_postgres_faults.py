@@ -3,13 +3,11 @@
 import json
 from collections import defaultdict
 
-from confluent_kafka.admin import NewPartitions
-
 from cluster import placement
 from feed import Feed
 from pipelines import kafka_reader
 from tables import Database
-from topics import TIMEOUT, Kafka
+from topics import Kafka
 
 TABLES = """
     CREATE TABLE payments (id bigint, cents numeric(12,2) CHECK (cents >= 0));
@@ -26,13 +24,6 @@ class RowFeed(Feed):
         self.sent = 0
         self.expected = defaultdict(list)
         self.balances = {}
-
-    def add_partitions(self, kafka, total):
-        name = self._topic.name
-        kafka.admin.create_partitions([NewPartitions(name, total)])[name].result(TIMEOUT)
-        while len(self._producer.list_topics(name, TIMEOUT).topics[name].partitions) < total:
-            pass
-        self._topic.partitions = total
 
     def _run(self):
         while not self._ending.wait(0.05):

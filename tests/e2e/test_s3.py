@@ -8,14 +8,13 @@ import random
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from confluent_kafka.admin import NewPartitions
 
 from buckets import SECRET_KEY, Bucket
 from cluster import placement
 from feed import Feed
 from pipelines import START, columns, file_reader, kafka_reader, pipeline, write_lines
 from services import Service
-from topics import TIMEOUT
+from topics import Kafka
 
 PEOPLE = {"id": "int64", "name": "string"}
 
@@ -64,7 +63,11 @@ def until_reason(tailrace, run, code):
     run.until(has_it, f"the reason {code}")
 
 
-def test_parquet_holds_each_row_once_through_faults(s3, bucket, cluster, kafka, oracle, tmp_path):
+def test_parquet_holds_each_row_once_through_faults(
+    s3, bucket, cluster, own_service, oracle, tmp_path
+):
+    broker = own_service("kafka")
+    kafka = Kafka(broker.url)
     topic = kafka.topic("bids", partitions=3)
     schema = {"id": "int64", "auction": "int64", "price": "int64", "ts": "timestamp"}
     read = kafka_reader(topic, {"schema": schema}, derive={"side": "auction % 2"})
@@ -119,13 +122,15 @@ def test_parquet_holds_each_row_once_through_faults(s3, bucket, cluster, kafka, 
             cluster.until_status(
                 "test", lambda status: status["reason_code"] == "s3_unavailable", "the outage"
             )
+            broker.stop()
         finally:
             s3.start()
-        flows("after the server was restarted")
+        broker.start()
+        flows("after both servers were restarted")
 
-        kafka.admin.create_partitions([NewPartitions(topic.name, 5)])[topic.name].result(TIMEOUT)
-        tuning = {"computations": {"read": {"desired_concurrency": 4}}}
-        cluster.apply({"name": "test", "dynamic_spec": tuning})
+        feed.add_partitions(kafka, 5)
+        document["dynamic_spec"]["computations"]["read"]["desired_concurrency"] = 4
+        cluster.apply(document)
         cluster.until_status("test", lambda status: len(status["jobs"]) > 2, "more jobs")
         flows("with more partitions and jobs")
     flows("at the end", more=0)
