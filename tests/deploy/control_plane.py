@@ -32,8 +32,9 @@ class ControlPlane:
 
     def start(self) -> None:
         (self._folder / "tokens.csv").write_text(f"{self._token},admin,admin,system:masters\n")
-        key = ["-algorithm", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-out", "accounts.key"]
-        subprocess.run(["openssl", "genpkey", *key], cwd=self._folder, check=True)
+        # The API server cannot take a public key out of an elliptic one in PKCS #8.
+        key = ["-genkey", "-name", "prime256v1", "-noout", "-out", "accounts.key"]
+        subprocess.run(["openssl", "ecparam", *key], cwd=self._folder, check=True)
         host, port = self._address.split(":")
         server = self._spawn(
             "kube-apiserver",
@@ -59,7 +60,7 @@ class ControlPlane:
         server.until(lambda: is_listening(host, int(port)), "its port")
         authority = self._folder / "apiserver.crt"
         self._tls = ssl.create_default_context(cafile=authority)
-        server.until(lambda: self._request("GET", "/readyz")[0] == 200, "its readiness")
+        server.until(self._is_ready, "its readiness")
 
         cluster = {"server": f"https://{self._address}", "certificate-authority": str(authority)}
         config = {
@@ -89,6 +90,12 @@ class ControlPlane:
     def close(self) -> None:
         for process in reversed(self._processes):
             process.kill()
+
+    def _is_ready(self) -> bool:
+        try:
+            return self._request("GET", "/readyz")[0] == 200
+        except OSError:
+            return False
 
     def _request(self, method: str, path: str, body: Object | None = None) -> tuple[int, bytes]:
         kind = "application/merge-patch+json" if method == "PATCH" else "application/json"
