@@ -44,7 +44,7 @@ def api():
     return {method: READERS if reads.search(method) else ADMINS for method in methods("Api")}
 
 
-def call(server, method, token=None, tls=None, message=b""):
+def call(server, method, token=None, tls=None, message=b"", timeout=PATIENCE):
     """The call's status, and the messages that came back."""
     options = [("grpc.enable_http_proxy", 0), ("grpc.use_local_subchannel_pool", 1)]
     address = server.address
@@ -54,7 +54,7 @@ def call(server, method, token=None, tls=None, message=b""):
         if tls
         else grpc.insecure_channel(address, options)
     ) as channel:
-        answers = channel.unary_stream(f"/{method}")(message, metadata=metadata, timeout=PATIENCE)
+        answers = channel.unary_stream(f"/{method}")(message, metadata=metadata, timeout=timeout)
         try:
             return SimpleNamespace(body=b"".join(answers), status=answers.code())
         except grpc.RpcError as error:
@@ -66,7 +66,9 @@ def check_roles(server, allowed):
         for token in (None, "wrong", TOKENS["admin"][:-1]):
             assert call(server, method, token).status == StatusCode.UNAUTHENTICATED, (method, token)
         for role, token in TOKENS.items():
-            status = call(server, method, token).status
+            # Once it has been let in, this call is never answered.
+            is_held = method.endswith("/Attend") and role in roles
+            status = call(server, method, token, timeout=1 if is_held else PATIENCE).status
             assert status != StatusCode.UNAUTHENTICATED, (method, role)
             assert (status != StatusCode.PERMISSION_DENIED) == (role in roles), (method, role)
 
