@@ -32,6 +32,13 @@ function clip(text, most) {
   return characters.length > most ? `${characters.slice(0, most - 1).join("")}…` : text;
 }
 
+/** The end of a path tells more than its start. */
+function clipDetail(detail, most) {
+  const [, type, place] = /^(file )(.*)$/s.exec(detail) ?? [];
+  if (!type || [...detail].length <= most) return clip(detail, most);
+  return `${type}…${[...place].slice(type.length + 1 - most).join("")}`;
+}
+
 function drawEdge({ stream, through }, isAside, { rates }) {
   const [first, ...rest] = through;
   let d = `M${first.x + NODE.width} ${middle(first)}`;
@@ -83,7 +90,7 @@ function drawNode(box, edges, { status, rates, bottleneck }) {
     s("circle", { cx: 16, cy: 18, r: 4 }),
     s("text.name", { x: 27, y: 22.5 }, clip(node.name, node.kind === "transform" ? 13 : 16)),
     s("text.kind.end", { x: right, y: 22 }, node.kind),
-    s("text.detail", { x: 12, y: 40 }, clip(node.detail, 29)),
+    s("text.detail", { x: 12, y: 40 }, clipDetail(node.detail, 29)),
     s("path.rule", { d: `M1 49H${NODE.width - 1}` }),
     facts(node, own, status, rates).map((fact, index) =>
       s(index ? "text.end" : "text", { x: index ? right : 12, y: 65 }, fact),

@@ -40,9 +40,8 @@ function explanation(job) {
   const hot = job.hot_keys.map(
     ({ key, share }) => `hot key ${JSON.stringify(key)}: ${percent(share)} of its rows`,
   );
-  return [job.reason && `${job.reason} [${job.reason_code}]`, ...hot]
-    .filter(Boolean)
-    .map((line) => h("div.reason", prose(line)));
+  const reason = job.reason && prose(`${job.reason} [${job.reason_code}]`);
+  return [reason, ...hot].filter(Boolean).map((line) => h("div.reason", line));
 }
 
 function stateOf({ state, completed, draining, idle }) {
@@ -76,7 +75,7 @@ const STANDBYS = [
   ["Standby of", (standby) => h("span.name", standby.computation)],
   ["Worker", (standby) => standby.worker],
   ["State", ({ warm }) => (warm ? badge("good", "warm") : badge("warn", "cold"))],
-  ["Reason", (standby) => standby.reason, "wide"],
+  ["Reason", (standby) => prose(standby.reason), "wide"],
 ];
 
 const PARTITIONS = [

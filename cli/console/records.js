@@ -2,7 +2,7 @@
 
 import { h } from "./dom.js";
 import { count, moment, plural } from "./format.js";
-import { table } from "./widgets.js";
+import { prose, table } from "./widgets.js";
 
 export function recordsTab({ jobs, counts }) {
   const samples = jobs.flatMap((job) => job.samples.bad);
@@ -19,5 +19,5 @@ const COLUMNS = [
   ["Origin", (sample) => sample.origin, "data"],
   ["Position", (sample) => count(sample.position), "number"],
   ["Record", (sample) => sample.record, "data"],
-  ["Error", (sample) => sample.error, "wide"],
+  ["Error", (sample) => prose(sample.error), "wide"],
 ];

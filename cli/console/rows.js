@@ -52,7 +52,10 @@ export function tailTab(root, signal, { graph }) {
     isFrozen = !isFrozen;
     update(target, isFrozen ? "Follow" : "Freeze");
   };
-  const note = h("span.note", "A sample, newest first. The rows may not be committed yet.");
+  const note = h(
+    "span.note",
+    "A sample, newest first, of the columns that the pipeline uses. Rows may not be committed yet.",
+  );
   root.append(
     h("div.toolbar", label, h("button", { type: "button", onclick }, "Freeze"), note),
     results,

@@ -29,9 +29,9 @@ export function empty(...content) {
   return h("p.empty", content);
 }
 
-/** A message, with the names that it has in backticks set as code. */
+/** A message, with what it has in backticks set as code. */
 export function prose(text) {
-  return text.split(/`([\w.-]+)`/).map((part, index) => (index % 2 ? h("code", part) : part));
+  return text.split(/`([^`\n]+)`/).map((part, index) => (index % 2 ? h("code", part) : part));
 }
 
 export function gauge(share) {

@@ -3,7 +3,7 @@
 import { call, poll } from "./api.js";
 import { h, update } from "./dom.js";
 import { bytes, count, duration, UNKNOWN, words } from "./format.js";
-import { badge, card, gauge, table } from "./widgets.js";
+import { badge, card, gauge, prose, table } from "./widgets.js";
 
 const MOVES_SHOWN = 50;
 const CLASS_TONES = { LOW: "quiet", MID: "good", HIGH: "warn" };
@@ -52,5 +52,5 @@ const MOVES = [
   ["To", (move) => move.to],
   ["Cause", (move) => words(move.cause)],
   ["State", (move) => badge(MOVE_TONES[move.state] ?? "warn", move.state)],
-  ["Reason", (move) => move.reason, "wide"],
+  ["Reason", (move) => prose(move.reason), "wide"],
 ];

@@ -118,6 +118,18 @@ def test_an_operator_signs_in_watches_and_steers_a_pipeline(cluster, page, conso
     button(page, "Sign out").click()
     expect(page.locator("body")).not_to_contain_text("totals")
     sign_in("admin-token")
+    cluster.add_worker()
+    cluster.until_joined("w2")
+    cluster.workers["w1"].stop()
+    tab(page, "Workers")
+    workers, moves = page.locator("tbody").first, page.locator(".card", has_text="Moves")
+    expect(workers.locator(".name")).to_have_text(["w2"])
+    expect(workers.locator("td.number").first).to_have_text(re.compile(r"^\d\.\d\d$"))
+    moved = moves.locator("tbody tr", has_text="total").locator("td")
+    expect(moved).to_have_text(["test", "total", "w1", "w2", "leaving", "done", ""])
+
+    tab(page, "Pipelines")
+    tab(page, "test")
     button(page, "Stop").click()
     button(page, "Cancel").click()
     for verb, state in [("Pause", "paused"), ("Resume", "working"), ("Stop", "stopped")]:
