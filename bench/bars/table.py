@@ -103,9 +103,8 @@ def measure(binary: Path, scratch: Path, options: Namespace) -> list[Figure]:
         kafka.create("trickle")
         psql.run(f"CREATE TABLE trickle ({COLUMNS});")
         start("trickle", "trickle")
-        producer = Producer({"bootstrap.servers": kafka.address, "linger.ms": 0})
         # The first row also waits for the job to start.
-        delays = [delay(psql, producer, number) for number in range(options.trickled + 1)][1:]
+        delays = trickled(psql, kafka.address, options.trickled + 1)[1:]
 
     ratio, ours, theirs = statistics.median_low(ratios)
     backlog = f"a backlog loads at {ours:,.0f} rows/s, {ratio:.0%} of \\copy's {theirs:,.0f}"
@@ -156,6 +155,13 @@ def await_progress(psql: Psql, name: str, rows: int) -> None:
 
 def digest(psql: Psql, table: str) -> str:
     return psql.run(f"SELECT count(*), sum(hashtextextended(r::text, 0)) FROM {table} AS r;")
+
+
+def trickled(psql: Psql, kafka: str, rows: int) -> list[float]:
+    producer = Producer({"bootstrap.servers": kafka, "linger.ms": 0})
+    delays = [delay(psql, producer, number) for number in range(rows)]
+    producer.flush()
+    return delays
 
 
 def delay(psql: Psql, producer: Producer, number: int) -> float:

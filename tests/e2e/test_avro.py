@@ -80,7 +80,8 @@ def test_every_type_is_read_exactly_with_a_schema_file(tailrace, kafka):
         {name: case[part] for name, case in CASES.items()} for part in range(4)
     )
     schema = record("shop.All", **types)
-    (tailrace.folder / "all.avsc").write_text(json.dumps(schema, indent=2))
+    text = json.dumps(schema | {"doc": 'see "http://shop/*" \\'}, indent=2)
+    (tailrace.folder / "all.avsc").write_text(f'/* A "licence\n*/ {text} // é')
     good = avro(schema, values)
     bad = {
         good[:-3]: "cut off",

@@ -145,6 +145,7 @@ def test_a_mistake_in_a_schema_file_is_named(tailrace, kafka):
         'syntax = "proto3";\nmessage A { int64 id 1; }': "a.proto:2:",
         'syntax = "proto3";\nimport "gone.proto";': "gone.proto",
         'syntax = "proto3"; message A {} message B {}': "one of its messages, which are [A, B]",
+        'syntax = "proto3";': "it defines no message",
         "message A {" * 10_000: "nested over",
     }
     for text, words in mistakes.items():

@@ -29,10 +29,32 @@ impl AvroSchema {
 }
 
 fn adapted(text: &str) -> Result<String, String> {
-    let text = text.trim_start_matches('\u{feff}');
-    let mut schema = serde_json::from_str(text).map_err(|e| format!("it is not JSON: {e}"))?;
+    let text = uncommented(text.trim_start_matches('\u{feff}'));
+    let mut schema = serde_json::from_slice(&text).map_err(|e| format!("it is not JSON: {e}"))?;
     adapt(&mut schema);
     Ok(schema.to_string())
+}
+
+/// Java's parser allows `//` and `/* */`, so schemas have them. They become spaces, which keeps
+/// the places in errors right.
+fn uncommented(text: &str) -> Vec<u8> {
+    let (mut text, mut at, mut in_string) = (text.as_bytes().to_vec(), 0, false);
+    while let Some(rest @ [_, ..]) = text.get_mut(at..) {
+        let end: &[u8] = match (in_string, &*rest) {
+            (false, [b'/', b'/', ..]) => b"\n",
+            (false, [b'/', b'*', ..]) => b"*/",
+            (_, other) => {
+                in_string ^= other[0] == b'"';
+                at += if other[0] == b'\\' { 2 } else { 1 };
+                continue;
+            }
+        };
+        let length =
+            memchr::memmem::find(&rest[2..], end).map_or(rest.len(), |n| 2 + n + end.len());
+        rest[..length].iter_mut().filter(|byte| **byte != b'\n').for_each(|byte| *byte = b' ');
+        at += length;
+    }
+    text
 }
 
 /// Kafka Connect names its types in an attribute that the parser drops, so those become logical

@@ -103,6 +103,9 @@ pub fn named_message(
     };
     found.ok_or_else(|| {
         let names: Vec<_> = file.messages().take(40).map(|m| m.name().to_owned()).collect();
-        format!("`message_type` must name one of its messages, which are [{}]", names.join(", "))
+        match names.join(", ") {
+            none if none.is_empty() => "it defines no message".to_owned(),
+            names => format!("`message_type` must name one of its messages, which are [{names}]"),
+        }
     })
 }
