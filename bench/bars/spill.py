@@ -22,7 +22,7 @@ INPUT = """
     SELECT
         (i * 7919 + i // $keys) % $keys AS key,
         i AS value,
-        if($notes, repeat(md5(i::VARCHAR), 4), NULL) AS note,
+        if($notes, repeat(md5(i::VARCHAR), 16), NULL) AS note,
         epoch_ms(1735689600000 + i) AS ts
     FROM range($keys * $passes) AS events(i)
 """
@@ -30,7 +30,7 @@ SDK = f"PYTHONPATH={ROOT / 'companion-sdk/python/src'}"
 COMPANION = ["env", SDK, sys.executable, str(Path(beyond.__file__).with_name("companion.py"))]
 CASES: dict[str, dict[str, Any]] = {
     "state": {
-        "input": {"passes": 2, "notes": True},
+        "input": {"keys": 2_700_000, "passes": 2, "notes": True},
         "keep": {
             "window": {"size": "1d"},
             "aggregate": {"value": "sum(value)", "note": "max(note)"},
@@ -40,7 +40,7 @@ CASES: dict[str, dict[str, Any]] = {
         "answer": "SELECT key, sum(value), max(note) FROM 'in.parquet' GROUP BY key",
     },
     "timers": {
-        "input": {"passes": 1, "notes": False},
+        "input": {"keys": 10_000_000, "passes": 1, "notes": False},
         "keep": {"function": {"resource": "py", "name": "remind"}},
         "spec": {
             "resources": {"py": {"type": "companion", "command": COMPANION}},
@@ -55,7 +55,7 @@ CASES: dict[str, dict[str, Any]] = {
 def add_options(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("--cases", nargs="+", choices=CASES, default=list(CASES))
-    add("--keys", type=positive, default=10_000_000, help="default: %(default)s")
+    add("--keys", type=positive, help="default: enough for the bar")
     add("--memory", type=positive, default=128, help="in MiB; default: %(default)s")
     add("--life", type=positive, default=30, help="about so many seconds; default: %(default)s")
 
@@ -66,10 +66,11 @@ def measure(binary: Path, scratch: Path, options: Namespace) -> list[Figure]:
 
 def run(name: str, binary: Path, scratch: Path, options: Namespace) -> list[Figure]:
     case, folder, db = CASES[name], scratch / name, duckdb.connect()
+    keys = options.keys or case["input"]["keys"]
     folder.mkdir()
     db.execute("SET file_search_path = ?", [str(folder)])
-    events = db.sql(INPUT, params={"keys": options.keys} | case["input"])
-    events.write_parquet(str(folder / "in.parquet"), row_group_size=20_000)
+    events = db.sql(INPUT, params=case["input"] | {"keys": keys})
+    events.write_parquet(str(folder / "in.parquet"), row_group_size=8192)
 
     say(f"Running `{name}`")
     runs, kills, began = Runs(binary, folder, document(case), options.memory), 0, time.monotonic()
@@ -98,7 +99,7 @@ def run(name: str, binary: Path, scratch: Path, options: Namespace) -> list[Figu
     )
     return [
         Figure(
-            f"{name}: {options.keys:,} keys{state}, exact through {kills} kills in {seconds:.0f} s",
+            f"{name}: {keys:,} keys{state}, exact through {kills} kills in {seconds:.0f} s",
             kills > 0,
         ),
         Figure(

@@ -1,5 +1,6 @@
 //! The `tailrace` command.
 
+mod allocator;
 mod args;
 mod client;
 mod console;
@@ -19,9 +20,6 @@ use tokio::runtime::{Builder, Runtime};
 
 use args::{Args, Command};
 use exit::Failure;
-
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() {
     exit::on_panic();

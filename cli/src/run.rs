@@ -74,6 +74,7 @@ async fn supervise(args: &RunArgs) -> Result<PipelineStatus, Failure> {
         return Ok(status);
     }
 
+    crate::allocator::keep_within(args.memory);
     let config = WorkerConfig {
         id: WORKER.to_owned(),
         memory: args.memory,

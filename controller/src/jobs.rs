@@ -31,6 +31,11 @@ impl TrackedJob {
     }
 
     /// A job with no partition has nothing in flight.
+    /// Present if some of its state is in its table.
+    pub fn spill(&self) -> Option<tailrace_proto::SpillCounts> {
+        self.status.as_ref()?.diagnosis.as_ref()?.spill
+    }
+
     pub fn is_drained(&self) -> bool {
         self.job.drain && (self.job.leases.is_empty() || self.reports(|status| status.drained))
     }
@@ -137,7 +142,8 @@ impl Jobs {
         let Counts { read, written, late, bad, .. } = self.counts();
         let own = |tracked: &TrackedJob| {
             let taken = tracked.status.as_ref().map_or(0, |status| status.taken);
-            taken.wrapping_add(tracked.is_drained().into())
+            let writing = tracked.spill().map_or(0, |spill| spill.writing_micros);
+            taken.wrapping_add(writing).wrapping_add(tracked.is_drained().into())
         };
         self.iter().map(own).chain([read, written, late, bad]).fold(0, u64::wrapping_add)
     }

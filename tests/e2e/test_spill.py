@@ -220,3 +220,11 @@ def test_a_key_that_is_not_used_expires_in_memory_and_in_the_table(kind, tailrac
     run.until(lambda: not any(state(name).stdout for name in names[1::500]), "their expiry")
     assert state(names[0]).stdout
     assert counts(121, names[::500] + names[1::500]) == [1] * 12 + [3] * 12
+
+
+def test_a_timer_that_is_due_before_its_keys_expiry_finds_its_state(tailrace, functions, out):
+    tuning = {"remind": {"state_ttl": "10s"}}
+    document = functions.spec({"remind": call("remind")}, finite=False, read=timed("0s"), **tuning)
+    functions.append([event(1, 0, 7) | {"act": "event"}, event(2, 3000)])
+    run = tailrace.start(tailrace.spec(document))
+    assert columns(run.until(out("out").rows, "the timer"), "k", "v") == [(1, 7)]

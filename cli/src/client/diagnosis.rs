@@ -86,7 +86,7 @@ pub fn add_json(job: &mut Value, status: &JobStatus) {
     let was_full = recent.sink_micros > 0 || recent.transform_micros > 0;
     job["waiting_for"] = json!(was_full.then_some(&diagnosis.slowest));
     job["lag_growth"] = diagnosis.lag_growth.into();
-    let spill = |SpillCounts { spills, keys_read, keys_found }| json!({"spills": spills, "keys_read": keys_read, "keys_found": keys_found});
+    let spill = |SpillCounts { spills, keys_read, keys_found, writing_micros }| json!({"spills": spills, "keys_read": keys_read, "keys_found": keys_found, "writing_millis": writing_micros / 1000});
     job["spill"] = diagnosis.spill.map(spill).into();
     job["last_error"] = error_json(status.last_error.as_ref());
 }

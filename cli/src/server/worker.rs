@@ -12,13 +12,12 @@ use tracing::{info, warn};
 
 use super::policy::PolicyArgs;
 use super::{Member, MemberArgs, announce, failed, listen_address, store_id, wrong};
+use crate::allocator::{self, OVERHEAD};
 use crate::exit::Failure;
 use crate::signals::Signals;
 
 const MAX_ID_BYTES: usize = 128;
 const DEFAULT_MEMORY: u64 = 1 << 30;
-/// What the process takes beyond its budget: the program, its threads and the allocator's spare.
-const OVERHEAD: u64 = 128 << 20;
 const MIN_MEMORY_LIMIT: u64 = 2 * OVERHEAD;
 /// A worker says why it is not ready no more often than this.
 const EXPLANATION_INTERVAL: Duration = Duration::from_secs(5);
@@ -108,6 +107,7 @@ async fn until_ready(mut readiness: watch::Receiver<Readiness>) {
 
 pub async fn run(args: WorkerArgs) -> Result<(), Failure> {
     let memory = budget(args.memory, args.memory_limit).map_err(wrong)?;
+    allocator::keep_within(memory);
     let policy = args.policy.policy().map_err(wrong)?;
     let mut signals = Signals::listen()?;
     let Member { settings, store, listener, advertise, hosts, probes } =

@@ -156,7 +156,13 @@ impl Pipeline {
             let Role::Transform { is_auto: true, .. } = computation.role else { continue };
             let load = |tracked: &TrackedJob| tracked.status.as_ref()?.load;
             let loads: Option<Vec<_>> = self.jobs.of(&computation.name).map(load).collect();
-            let count = loads.and_then(|loads| count_for(&loads, cores));
+            // The load leaves out what is in the tables, all of which a merge would copy.
+            let has_spilled =
+                self.jobs.of(&computation.name).any(|tracked| tracked.spill().is_some());
+            let count = loads.and_then(|loads| {
+                count_for(&loads, cores)
+                    .filter(|&count| count as usize > loads.len() || !has_spilled)
+            });
             chosen.extend(count.map(|count| (computation.name.clone(), count)));
         }
     }

@@ -78,7 +78,10 @@ impl Aggregation {
     /// Takes a frame or, if keys may have to be read, a batch. Returns how many messages.
     fn prepare(&mut self, Turn { inbox, step, .. }: &mut Turn) -> Result<usize, Fault> {
         let Upkeep { spill, expiries, .. } = &self.upkeep;
-        let most = if spill.is_used() { spill.batch().min(self.batch_rows) } else { usize::MAX };
+        let most = spill.batch();
+        // The watermark waits for what is left of a frame, so nothing is added to that.
+        let enough =
+            if spill.is_used() && self.rest.is_none() { most.min(self.batch_rows) } else { 0 };
         let needs_keys = spill.is_used() || (self.is_running && expiries.is_active());
         let mut taken = 0;
         while let Some(mut loan) = self.rest.take().or_else(|| inbox.lend(step.allowance.as_mut()))
@@ -97,7 +100,7 @@ impl Aggregation {
                 keys: keys.transpose().map_err(internal)?,
                 arguments,
             });
-            if !spill.is_used() || taken >= most || self.rest.is_some() {
+            if taken >= enough || self.rest.is_some() {
                 break;
             }
         }
@@ -240,6 +243,9 @@ impl Transformation for Aggregation {
         let mut rows = usize::from(self.process_prepared(&mut turn)?);
         self.advance_watermarks(turn.inbox, turn.step.now);
         while turn.made.bytes() < room && !self.upkeep.spill.is_reading() {
+            if self.upkeep.spill.is_used() {
+                self.advance_watermarks(turn.inbox, turn.step.now);
+            }
             if rows >= ROWS_A_TURN {
                 turn.step.wake_at(turn.step.tick);
                 break;

@@ -340,6 +340,7 @@ impl Job {
                 )?;
                 input.inbox.acknowledge(step);
                 input.hot_keys.step(step.tick);
+                input.spill_mut().step(step.tick);
             }
         }
         self.promise(step);

@@ -108,8 +108,9 @@ impl dyn Transformation {
     /// Does what a stored record says.
     pub fn replay(&mut self, delta: Delta, spilled: Option<Spilled>) -> Result<(), String> {
         self.replay_cells(delta)?;
-        let Some(Spilled { due, layouts, spills }) = spilled else { return Ok(()) };
-        self.upkeep_mut().spill.restore(due, layouts)?;
+        let Some(spilled) = spilled else { return Ok(()) };
+        let spills = spilled.spills;
+        self.upkeep_mut().spill.restore(spilled)?;
         match spills {
             None => Ok(()),
             Some(Spills::Own { as_of }) => self.spill(as_of),

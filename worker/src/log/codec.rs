@@ -71,11 +71,14 @@ fn decode_cells(cells: CellBatch) -> Result<Cells, Error> {
     Ok(Cells { space: cells.space, cells: decode_columns(cells.columns)? })
 }
 
-fn encode_spill(Spilled { due, layouts, spills }: Spilled) -> Result<SpillRecord, Error> {
+fn encode_spill(
+    Spilled { due, layouts, key_bytes, spills }: Spilled,
+) -> Result<SpillRecord, Error> {
     let layout = |it: &Layout| Ok(SpillLayout { id: it.id, cells: Some(encode_cells(&it.cells)?) });
     Ok(SpillRecord {
         due: due.iter().map(|(index, time)| SpillDue { index: index as u32, time }).collect(),
         layouts: layouts.iter().map(layout).collect::<Result<_, Error>>()?,
+        key_bytes: key_bytes as u64,
         as_of: if let Some(Spills::Own { as_of }) = spills { as_of } else { 0 },
     })
 }
@@ -91,6 +94,7 @@ fn decode_spill(record: SpillRecord) -> Result<Spilled, Error> {
     Ok(Spilled {
         due,
         layouts: record.layouts.into_iter().map(layout).collect::<Result<_, Error>>()?,
+        key_bytes: record.key_bytes as usize,
         spills: (record.as_of != 0).then_some(Spills::Own { as_of: record.as_of }),
     })
 }

@@ -176,7 +176,12 @@ impl Inheritance {
         [fired().max(), fired().min()].map(|fired_through| Epoch {
             watermarks: self.watermarks,
             delta: Delta { cells: Vec::new(), fired_through },
-            spilled: due.map(|due| Spilled { due, layouts: Vec::new(), spills: None }),
+            spilled: due.map(|due| Spilled {
+                due,
+                layouts: Vec::new(),
+                key_bytes: 0,
+                spills: None,
+            }),
             ..Epoch::default()
         })
     }

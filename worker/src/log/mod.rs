@@ -41,6 +41,7 @@ pub struct Spilled {
     /// No key that is only there has an earlier time.
     pub due: Times,
     pub layouts: Vec<Layout>,
+    pub key_bytes: usize,
     pub spills: Option<Spills>,
 }
 

@@ -19,7 +19,7 @@ use tokio::sync::watch;
 use crate::expiry::EXPIRIES;
 use crate::function::{Keyed, TimerId, value};
 use crate::job::key_range;
-use crate::log::{Epoch, EpochLog, Follower, Lost, Spilled, only_keys};
+use crate::log::{Epoch, EpochLog, Follower, Lost, only_keys};
 use crate::messages::internal;
 use crate::operator::{self, Delta};
 use crate::spill::{Found, MARKERS, Spill};
@@ -112,7 +112,8 @@ impl<'a> Lookup<'a> {
         };
         let (mut state, mut spill, is_logged, end) = loop {
             let (mut state, mut spill, mut is_logged) = (fresh(), Spill::default(), false);
-            // Cells that spill are kept, as they are what the table has until a marker says otherwise.
+            let mut fired_through = None;
+            // Cells that spill are kept: the table has the same, until a marker says otherwise.
             let mut take = |Epoch { delta, spilled, .. }, _| {
                 let mut cells = only_keys(delta.cells, |key| key == self.key.get(0))?;
                 is_logged |= !cells.is_empty();
@@ -120,9 +121,9 @@ impl<'a> Lookup<'a> {
                     cells.drain(..=marker);
                     state = fresh();
                 }
-                spilled
-                    .map_or(Ok(()), |Spilled { due, layouts, .. }| spill.restore(due, layouts))?;
-                apply(&mut state, Delta { cells, fired_through: delta.fired_through })
+                fired_through = delta.fired_through.or(fired_through);
+                spilled.map_or(Ok(()), |spilled| spill.restore(spilled))?;
+                apply(&mut state, Delta { cells, fired_through })
             };
             let mut follower = Follower::new(&self.partition);
             match follower.catch_up(log, None, &mut take).await {

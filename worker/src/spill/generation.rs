@@ -2,6 +2,7 @@
 //!
 //! It stays in its columns, and is read as the rows that it will become.
 
+use std::collections::BTreeSet;
 use std::sync::OnceLock;
 
 use arrow::array::{Array, AsArray, BinaryArray, Int32Array, Int64Array};
@@ -18,6 +19,8 @@ use crate::expiry::EXPIRIES;
 use crate::function::TIMERS;
 use crate::messages::batch_bytes;
 use crate::operator::{Cells, Delta};
+
+const SAMPLED_CELLS: usize = 4096;
 
 enum Content {
     Markers(BinaryArray),
@@ -122,6 +125,15 @@ impl Generation {
     /// Of all its keys, some more than once.
     pub fn hashes(&self) -> impl Iterator<Item = u64> {
         self.batches.iter().flat_map(|(keys, _)| keys.iter().flatten().map(key::hash))
+    }
+
+    /// About how much a key has, from a sample of them.
+    pub fn key_bytes(&self) -> usize {
+        let cells: usize = self.batches.iter().map(|(keys, _)| keys.len()).sum();
+        let one_in = (cells / SAMPLED_CELLS).next_power_of_two();
+        let sample: BTreeSet<u64> =
+            self.hashes().filter(|&hash| hash as usize & (one_in - 1) == 0).collect();
+        self.memory / (sample.len() * one_in).max(1)
     }
 
     /// The earliest of its entries in each index.

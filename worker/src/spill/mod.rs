@@ -39,8 +39,6 @@ use crate::log::Spilled;
 use crate::operator::{Arena, Cells, Delta};
 use crate::step::Step;
 
-/// Rows are taken this many at a time at first, in case their keys have much state, and at most.
-const FIRST_BATCH: usize = 64;
 const LARGEST_BATCH: usize = 16_384;
 /// One read, and all the filters, each take about this fraction of the grant.
 const SHARE: usize = 8;
@@ -60,8 +58,10 @@ pub struct Spill {
     has_worked: bool,
     /// The bytes of state that may stay in memory.
     grant: usize,
-    batch: usize,
+    /// The state of a key that lately spilled, and of one that was lately read.
+    key_bytes: usize,
     row_bytes: usize,
+    written_at: Option<Micros>,
     pub counts: SpillCounts,
 }
 
@@ -78,8 +78,9 @@ impl Default for Spill {
             found: None,
             has_worked: false,
             grant: usize::MAX,
-            batch: FIRST_BATCH,
+            key_bytes: 1,
             row_bytes: 1,
+            written_at: None,
             counts: SpillCounts::default(),
         }
     }
@@ -89,7 +90,7 @@ impl Spill {
     /// A job begins with it. `parents` are those whose tables it has yet to copy.
     pub fn begin(&mut self, range: KeyRange, parents: Vec<Parent>) {
         (self.table.range, self.table.parents, self.filter) = (range, parents, Filter::new(range));
-        (self.has_worked, self.counts) = (false, SpillCounts::default());
+        (self.has_worked, self.written_at, self.counts) = (false, None, SpillCounts::default());
     }
 
     pub fn set_grant(&mut self, grant: usize) {
@@ -117,13 +118,20 @@ impl Spill {
 
     /// The most rows to `prepare` at once.
     pub fn batch(&self) -> usize {
-        if self.is_used { self.batch } else { usize::MAX }
+        // A key that is read takes room in memory, and again in the next record.
+        let most = self.grant / SHARE / (2 * self.key_bytes.max(self.row_bytes));
+        if self.is_used { most.clamp(1, LARGEST_BATCH) } else { usize::MAX }
     }
 
     pub fn on_worked(&mut self) {
         self.has_worked = true;
-        let most = (self.grant / SHARE / self.row_bytes).clamp(1, LARGEST_BATCH);
-        self.batch = if self.is_used { most.min(self.batch * 2) } else { self.batch };
+    }
+
+    /// Call it at the end of each turn.
+    pub fn step(&mut self, tick: Micros) {
+        let before =
+            std::mem::replace(&mut self.written_at, self.table.generation.as_ref().map(|_| tick));
+        self.counts.writing_micros += before.map_or(0, |before| (tick - before) as u64);
     }
 
     /// No key that is only in the table has an earlier time.
@@ -146,7 +154,7 @@ impl Spill {
             return true;
         }
         let due = clocks.iter().flat_map(|&(index, now)| self.agenda.due(index, now));
-        let due: Vec<_> = due.take(self.batch).collect();
+        let due: Vec<_> = due.take(self.batch()).collect();
         self.resident.want(0..due.len() as u32, |row| due[row as usize]);
         self.read_wanted(step)
     }
@@ -205,8 +213,7 @@ impl Spill {
         surveys.into_iter().for_each(|survey| self.filter.on_survey(survey, self.grant / SHARE));
         self.counts.keys_read += loaded.times.len() as u64;
         self.counts.keys_found += rows as u64;
-        // A cell takes several times as much in memory, and again in the next record.
-        self.row_bytes = (4 * loaded.bytes).checked_div(rows).unwrap_or(self.row_bytes);
+        self.row_bytes = loaded.bytes.checked_div(rows).unwrap_or(self.row_bytes);
         self.has_worked = false;
         let markers = self.resident.settle(&loaded.times)?;
         self.agenda.pass(&self.resident);
@@ -235,6 +242,7 @@ impl Spill {
         }
         let generation = Generation::new(as_of, state, &self.table.layouts)?;
         self.agenda.rewind(generation.times());
+        self.key_bytes = generation.key_bytes().max(self.key_bytes.div_ceil(2));
         if self.filter.memory() > 0 {
             generation.hashes().for_each(|hash| self.filter.add(hash));
         }
@@ -256,10 +264,19 @@ impl Spill {
     /// What a record has to say. Layouts are needed only by one that a write to the table follows.
     pub fn record(&self, has_layouts: bool) -> Option<Spilled> {
         let layouts = if has_layouts { self.table.layouts.clone() } else { Vec::new() };
-        self.is_used.then(|| Spilled { due: self.agenda.times(), layouts, spills: None })
+        self.is_used.then(|| Spilled {
+            due: self.agenda.times(),
+            layouts,
+            key_bytes: self.key_bytes,
+            spills: None,
+        })
     }
 
-    pub fn restore(&mut self, due: Times, layouts: Vec<Layout>) -> Result<(), String> {
+    pub fn restore(
+        &mut self,
+        Spilled { due, layouts, key_bytes, .. }: Spilled,
+    ) -> Result<(), String> {
+        self.key_bytes = if key_bytes > 0 { key_bytes } else { self.key_bytes };
         (self.is_used, self.agenda) = (true, Agenda::default());
         self.agenda.rewind(due);
         layouts.into_iter().try_for_each(|layout| self.learn(layout))

@@ -175,3 +175,15 @@ async fn keys_that_were_never_stored_cost_few_reads_and_none_that_was_is_missed(
     rig.evict(timed(&numbers(5000..6000), |_| 0));
     assert_eq!(rig.read(&numbers(0..6000)).await[0].cells.num_rows(), 6000);
 }
+
+#[tokio::test]
+async fn keys_with_much_state_are_read_few_at_a_time_even_after_a_restart() {
+    let mut rig = Rig::new().await;
+    let keys = numbers(0..100);
+    let cells = (0..100).flat_map(|row| (0..1000).map(move |at| (row, at)));
+    rig.evict(bare_cells(4, cells.map(|(row, at)| (keys.get(row), at, Some(at)))).unwrap());
+    let mut restarted = Spill::default();
+    restarted.restore(rig.spill.record(true).unwrap()).unwrap();
+    restarted.set_grant(4 << 20);
+    assert!((1..20).contains(&restarted.batch()), "{}", restarted.batch());
+}

@@ -25,15 +25,8 @@ fn process() -> Page {
     page.add(BUILD, &[("version", env!("CARGO_PKG_VERSION"))], 1.0);
     let cpu = cpu_time::ProcessTime::try_now().ok();
     page.add(CPU, &[], cpu.map(|time| time.as_duration().as_secs_f64()));
-    page.add(RESIDENT, &[], resident_bytes());
+    page.add(RESIDENT, &[], crate::allocator::resident_bytes().map(|bytes| bytes as f64));
     page
-}
-
-/// Only Linux tells.
-fn resident_bytes() -> Option<f64> {
-    let status = std::fs::read_to_string("/proc/self/status").ok()?;
-    let size = status.lines().find_map(|line| line.strip_prefix("VmRSS:"))?;
-    Some(size.split_whitespace().next()?.parse::<f64>().ok()? * 1024.0)
 }
 
 /// Every state, so that a series does not come and go with its jobs.

@@ -97,7 +97,7 @@ impl FunctionTransform {
             (Index::Event, input.event),
             (Index::System, bounded(input.system)),
             (Index::Wall, bounded(wall)),
-            (Index::Expiry, self.upkeep.expiries.horizon(input.event)),
+            (Index::Expiry, self.upkeep.expiries.horizon(self.expiry_time(input))),
         ]
     }
 
@@ -112,8 +112,15 @@ impl FunctionTransform {
         self.keyed.timers().next(clock).into_iter().chain(self.upkeep.spill.next(index)).min()
     }
 
+    /// A timer that is due is a use of its key, and so comes before any later expiry.
+    fn expiry_time(&self, input: &Watermarks) -> Micros {
+        self.next_event_timer()
+            .filter(|_| input.event != END)
+            .map_or(input.event, |at| at.min(input.event))
+    }
+
     fn expire(&mut self, input: &Watermarks) {
-        for key in self.upkeep.expiries.expire(input.event).iter() {
+        for key in self.upkeep.expiries.expire(self.expiry_time(input)).iter() {
             let slot = self.keyed.slot(key);
             self.keyed.set_state(slot, &[]);
             self.upkeep.spill.on_worked();
