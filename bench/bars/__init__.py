@@ -8,6 +8,8 @@ from typing import Protocol
 MIB = 1 << 20
 # On top of a worker's budget: the program, its threads' stacks, and what the allocator keeps.
 OVERHEAD_MIB = 128
+# The same where state spills, which keeps the store's and the allocator's own buffers full.
+SPILLING_OVERHEAD_MIB = 256
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from typing import Any
 import duckdb
 
 import beyond
-from bars import MIB, OVERHEAD_MIB, Figure
+from bars import MIB, SPILLING_OVERHEAD_MIB, Figure
 from beyond import Runs
 from checkout import ROOT
 from console import positive, say
@@ -103,8 +103,8 @@ def run(name: str, binary: Path, scratch: Path, options: Namespace) -> list[Figu
             kills > 0,
         ),
         Figure(
-            f"{name}: peak RSS {runs.peak_mib:.0f} MiB (at most {options.memory} + {OVERHEAD_MIB})",
-            runs.peak_mib <= options.memory + OVERHEAD_MIB,
+            f"{name}: peak RSS {runs.peak_mib:.0f} MiB (at most {options.memory} + {SPILLING_OVERHEAD_MIB})",
+            runs.peak_mib <= options.memory + SPILLING_OVERHEAD_MIB,
         ),
     ]
 
