@@ -13,12 +13,15 @@ cluster:
 	@scripts/cluster.sh
 
 # Run every test, against real services. Building comes first, so that they do not wait on it.
+# End-to-end tests mostly wait, so several run at once.
+AT_ONCE ?= 3
 test:
 	scripts/setup.sh test
 	cargo build --locked
 	cargo test --workspace --locked --no-run
 	scripts/check-sdks.sh test
-	scripts/with-services.sh sh -c 'cargo test --workspace --locked && pytest'
+	scripts/with-services.sh sh -c 'cargo test --workspace --locked && \
+	  pytest --ignore tests/e2e && pytest --numprocesses $(AT_ONCE) tests/e2e'
 
 # Run the simulator on 10,000 seeds, or on others with SEEDS=FIRST..END.
 SEEDS ?= 0..10000

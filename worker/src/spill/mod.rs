@@ -42,6 +42,8 @@ use crate::step::Step;
 const LARGEST_BATCH: usize = 16_384;
 /// One read, and all the filters, each take about this fraction of the grant.
 const SHARE: usize = 8;
+/// With less, the wait for the store would be all that a job with a small grant does.
+const SMALLEST_READ: usize = 1 << 20;
 const LARGEST_CALL: usize = 8 << 20;
 const LARGEST_PAGE: usize = 256 << 10;
 
@@ -119,7 +121,8 @@ impl Spill {
     /// The most rows to `prepare` at once.
     pub fn batch(&self) -> usize {
         // A key that is read takes room in memory, and again in the next record.
-        let most = self.grant / SHARE / (2 * self.key_bytes.max(self.row_bytes));
+        let most = (self.grant / SHARE).max(self.grant.min(SMALLEST_READ))
+            / (2 * self.key_bytes.max(self.row_bytes));
         if self.is_used { most.clamp(1, LARGEST_BATCH) } else { usize::MAX }
     }
 
