@@ -217,6 +217,18 @@ def test_changes_leave_what_applying_them_in_turn_would(tailrace, database, tmp_
     )
 
 
+def test_a_partitioned_table_takes_the_rows_that_it_has_a_partition_for(load, database):
+    database.run("""
+        CREATE TABLE t (id int, note text DEFAULT 'none') PARTITION BY RANGE (id);
+        CREATE TABLE low PARTITION OF t FOR VALUES FROM (0) TO (10);
+        CREATE TABLE high PARTITION OF t FOR VALUES FROM (10) TO (20);
+    """)
+    records = [{"id": 1, "note": "a"}, {"id": 25}, {"id": 11}]
+    load(records, {"id": "int64", "note": "string"}, table="t", default_when_null=["note"])
+    assert (database.tuples("low"), database.tuples("high")) == ([(1, "a")], [(11, "none")])
+    assert_refused(database, "id", {25: "no partition"})
+
+
 def test_a_tombstone_deletes_though_other_columns_are_required(tailrace, database, kafka):
     database.run("CREATE TABLE t (id bigint PRIMARY KEY, name text NOT NULL)")
     database.run("INSERT INTO t VALUES (1, 'stored'), (4, 'untouched')")
@@ -330,15 +342,38 @@ def test_rows_find_their_tables_and_follow_changes_to_them(tailrace, database, k
     assert_refused(database, "name", refused)
 
 
-def test_several_streams_are_written_in_order_in_one_transaction(tailrace, database, tmp_path):
+def test_each_routed_table_is_upserted_by_its_own_key(load, database):
+    database.run("""
+        CREATE TABLE a (id int PRIMARY KEY, name text NOT NULL);
+        CREATE TABLE b (x text, y int, n int, PRIMARY KEY (x, y));
+        CREATE TABLE keyless (id int);
+        INSERT INTO a VALUES (1, 'old'), (2, 'old');
+    """)
+    records = [
+        {"to": "a", "doc": {"id": 1, "name": "new"}},
+        {"to": "a", "doc": {"id": 2}, "gone": True},
+        {"to": "keyless", "doc": {"id": 1}},
+        *({"to": "b", "doc": {"x": "k", "y": n % 2, "n": n}} for n in range(4)),
+    ]
+    sink = {"table_from": "to", "row_from": "doc", "upsert": True, "delete_when": "gone"}
+    load(records, {"to": "string", "doc": "json", "gone": "bool"}, **sink)
+    assert database.tuples("a") == [(1, "new")]
+    assert database.tuples("b") == [("k", 0, 2), ("k", 1, 3)]
+    assert_refused(database, "to", {"keyless": "no primary key"})
+
+
+def test_an_order_and_its_lines_are_written_in_one_transaction(tailrace, database, tmp_path):
     database.run("""
         CREATE TABLE orders (id int PRIMARY KEY CHECK (id <> 13), tx int8 DEFAULT txid_current());
         CREATE TABLE lines (of int REFERENCES orders, sku text, tx int8 DEFAULT txid_current());
     """)
-    write_lines(tmp_path / "in.jsonl", [{"id": n, "sku": f"s{n}"} for n in range(100)])
+    # Some have more lines than a batch has rows.
+    skus = {n: [f"s{line:02}" for line in range(n % 12)] for n in range(100)}
+    write_lines(tmp_path / "in.jsonl", [{"id": n, "sku": own} for n, own in skus.items()])
+    lines = {"unnest": "sku", "select": {"of": "id", "sku": "sku"}}
     computations = {
-        "read": file_reader(schema={"id": "int64", "sku": "string"}),
-        "line": {"input": "events", "select": {"of": "id", "sku": "sku"}, "output": "lines"},
+        "read": file_reader(schema={"id": "int64", "sku": {"list": "string"}}),
+        "line": {"input": "events", "output": "lines"} | lines,
         "order": {"input": "events", "select": {"id": "id"}, "output": "orders"},
     }
     tables = [{"input": "orders", "table": "orders"}, {"input": "lines", "table": "lines"}]
@@ -347,10 +382,11 @@ def test_several_streams_are_written_in_order_in_one_transaction(tailrace, datab
     document["dynamic_spec"] = {"computations": {"read": limit}, "sinks": {"load": limit}}
     tailrace.run(tailrace.spec(document))
     together = "(SELECT id, sku FROM orders JOIN lines ON of = id AND orders.tx = lines.tx)"
-    assert database.tuples(together) == [(n, f"s{n}") for n in range(100) if n != 13]
+    assert database.tuples(together) == [(n, sku) for n in skus if n != 13 for sku in skus[n]]
+    assert database.count("orders") == 99
     assert database.count("(SELECT DISTINCT tx FROM orders)") > 1
     assert [row for row, _ in database.refused()] == [
-        {"orders": None, "lines": {"of": 13, "sku": "s13"}},
+        {"orders": None, "lines": {"of": 13, "sku": "s00"}},
         {"orders": {"id": 13}, "lines": None},
     ]
 
@@ -396,6 +432,22 @@ def test_a_dropped_table_or_database_cancels_and_progress_is_kept(cluster, datab
     cluster.call("resume", "test")
     loads(3)
     assert own.tuples("t") == [(2,), (3,)]
+
+
+def test_a_row_that_a_policy_forbids_is_bad_and_a_view_is_refused(tailrace, load, database):
+    database.run("""
+        CREATE TABLE t (id int);
+        CREATE VIEW v AS TABLE t;
+        ALTER TABLE t ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY;
+        CREATE POLICY odd ON t USING (true) WITH CHECK (id % 2 = 1);
+    """)
+    load([{"id": 1}, {"id": 2}, {"id": 3}], {"id": "int64"}, table="t")
+    assert database.tuples("t") == [(1,), (3,)]
+    assert_refused(database, "id", {2: "row-level security"})
+
+    overlay = tailrace.spec({"spec": {"sinks": {"load": {"table": "v"}}}}, "overlay.yaml")
+    checked = tailrace.call("validate", "--connect", "-f", "pipeline.yaml", "-f", overlay, status=1)
+    assert "no table `v`" in checked.stderr
 
 
 def test_tls_and_passwords_are_checked(tailrace, load, database):

@@ -1,7 +1,7 @@
 """Tables hold each row once, whatever befalls the cluster that loads them."""
 
 import json
-from collections import defaultdict
+from collections import Counter, defaultdict
 
 from cluster import placement
 from feed import Feed
@@ -124,3 +124,56 @@ def test_every_table_holds_each_row_once(cluster, own_service):
     assert dict(database.tuples("balances")) == feed.balances
     refused = sorted(tuple(row["rows"]["doc"].values()) for row, _ in database.refused())
     assert refused == feed.expected["refused"]
+
+
+def test_rows_arrive_once_through_planned_changes_and_again_when_asked(cluster, database, kafka):
+    database.run("""
+        CREATE TABLE bids (id bigint, auction bigint);
+        CREATE TABLE totals (auction bigint PRIMARY KEY, n bigint);
+    """)
+    topic = kafka.topic("bids", partitions=2)
+    count = {"group_by": ["auction"], "aggregate": {"n": "count(*)"}}
+    computations = {
+        "read": kafka_reader(topic, {"schema": None}),
+        "count": {"input": "events", "output": "totals"} | count,
+    }
+    sink = {"input": "events", "table": "bids", "on_error": None}
+    document = database.pipeline(computations, sink, kafka=kafka)
+    sinks = document["spec"]["sinks"]
+    sinks["totals"] = sinks["load"] | {"input": "totals", "table": "totals", "upsert": True}
+    tuning = {"partitions": 2, "standbys": 1}
+    document["dynamic_spec"]["computations"] = {"count": tuning}
+
+    def flows(when):
+        fresh = f"(SELECT FROM bids WHERE id > {len(feed.bids)})"
+        cluster.until(lambda: database.count(fresh), f"new rows {when}")
+
+    def holds(copies):
+        cluster.until(lambda: database.count("bids") >= copies * len(feed.bids), "every row")
+        cluster.call("stop", "test")
+        expected = [(bid["id"], bid["auction"]) for bid in feed.bids]
+        assert database.tuples("bids") == sorted(expected * copies)
+
+    cluster.start(workers=2).apply(document)
+    with Feed(kafka, topic, rate=200) as feed:
+        flows("at first")
+        tuning["partitions"] = 3
+        cluster.apply(document)
+        flows("after a rescaling")
+        cluster.workers["w1"].stop()
+        flows("after a hand-over")
+        computations["read"]["where"] = "id >= 0"
+        cluster.call("shadow", "-f", cluster.tailrace.spec(document))
+        flows("beside a shadow")
+        cluster.call("promote", "test")
+        flows("after a promotion")
+        cluster.call("shadow", "--remove", "test")
+    holds(1)
+    assert dict(database.tuples("totals")) == Counter(bid["auction"] for bid in feed.bids)
+
+    cluster.call("offsets", "test", "set", "earliest")
+    cluster.call("start", "test")
+    holds(2)
+    cluster.call("delete", "test")
+    cluster.apply(document)
+    holds(3)

@@ -9,6 +9,7 @@ use tokio_postgres::Error;
 
 /// An error's detail can quote a whole row.
 const MAX_CHARS: usize = 400;
+const CHECK_OPTION_VIOLATION: &str = "44000";
 const INVALID_PASSWORD: &str = "28P01";
 
 #[derive(Debug)]
@@ -23,7 +24,10 @@ impl Failure {
     pub fn new(place: &str, error: &Error) -> Self {
         let mut failure = Self::outage(place, explain_postgres(error));
         if let Some(refusal) = error.as_db_error() {
-            refusal.code().code().clone_into(&mut failure.state);
+            // A row that a security policy forbids has the same code as a user without rights.
+            let is_policy = refusal.routine() == Some("ExecWithCheckOptions");
+            let state = if is_policy { CHECK_OPTION_VIOLATION } else { refusal.code().code() };
+            state.clone_into(&mut failure.state);
             let detail = refusal.detail().map(|detail| format!(" ({detail})")).unwrap_or_default();
             failure.text = printable(&format!("{}{detail}", refusal.message()));
         } else if failure.text.ends_with("password missing") {
