@@ -1,6 +1,7 @@
 fn main() -> std::io::Result<()> {
-    let files = ["api", "catalog", "control", "data", "diagnosis", "epoch", "flow", "history"]
-        .map(|n| format!("tailrace/v1/{n}.proto"));
+    let files =
+        ["api", "catalog", "control", "data", "diagnosis", "epoch", "flow", "history", "snapshot"]
+            .map(|n| format!("tailrace/v1/{n}.proto"));
     let out = std::path::PathBuf::from(std::env::var_os("OUT_DIR").unwrap_or_default());
     tonic_prost_build::configure()
         .bytes(".")

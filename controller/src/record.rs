@@ -1,5 +1,7 @@
 //! The stored record of a pipeline: all that must outlive a leader, and etcd.
 
+use std::collections::BTreeSet;
+
 use prost::Message;
 use tailrace_model::plan::Plan;
 use tailrace_model::spec::Document;
@@ -55,6 +57,16 @@ pub fn blank(incarnation: u64) -> PipelineRecord {
 
 pub fn partitions(record: &PipelineRecord) -> impl Iterator<Item = &Partition> {
     record.partition_maps.iter().flat_map(|map| &map.partitions)
+}
+
+/// Every partition that the store may hold for it.
+pub fn stored_partitions(record: &PipelineRecord) -> BTreeSet<u64> {
+    let parents = partitions(record).flat_map(|partition| &partition.parents);
+    let parents = parents.filter(|parent| parent.pipeline == record.incarnation);
+    (partitions(record).map(|partition| partition.id))
+        .chain(parents.map(|parent| parent.partition))
+        .chain(record.retired.iter().copied())
+        .collect()
 }
 
 /// Whether every partition's state is in its own log.

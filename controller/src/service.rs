@@ -159,6 +159,14 @@ api! {
         session.offsets(name).await
     }
 
+    Admin fn export(session, request: ExportRequest) -> ExportResponse {
+        session.export(request).await
+    }
+
+    Admin fn import(session, request: ImportRequest) -> ImportResponse {
+        session.import(request).await
+    }
+
     Admin fn set_config(session, request: SetConfigRequest) -> Config {
         let key = session.steer(|leader| leader.configure(&request.key, &request.value))?;
         session.stored(&key).await?;

@@ -24,6 +24,7 @@ use crate::leader::{Draft, Effect, Leader};
 use crate::notices::{Notice, Notices};
 use crate::pipeline::Write;
 use crate::queries::Queries;
+use crate::snapshot::Imports;
 use crate::{Coordinator, Error, apply, config, record};
 
 /// The longest that the leader goes without looking at the clock.
@@ -43,6 +44,7 @@ pub struct Session {
     /// The one that it began with.
     pub term: Term,
     pub queries: Queries,
+    pub imports: Imports,
     coordinator: Arc<dyn Coordinator>,
     /// Never held across an await, so that calls are answered during an outage.
     leader: Mutex<Leader>,
@@ -65,6 +67,7 @@ impl Session {
             store,
             term,
             queries: Queries::default(),
+            imports: Imports::default(),
             coordinator,
             leader: Mutex::new(leader),
             history: Mutex::default(),

@@ -105,6 +105,11 @@ async fn admit(
             patiently(|| in_time(store.remove_pipeline(term, name, stored.incarnation))).await?;
             apply::create(document, &plan, rand::random())
         }
+        Some(stored) if stored.importing != 0 => {
+            return Err(Error::Refused(format!(
+                "an import of {name} was cut short; import it again, or discard it with --fresh"
+            )));
+        }
         Some(stored) if stored.completed => {
             apply::check(&stored, document, true, &discard.computations)?;
             if stored.document != document.to_json() || !discard.computations.is_empty() {

@@ -35,6 +35,22 @@ pub enum Command {
         #[arg(long, value_name = "ID", value_parser = |text: &str| u64::from_str_radix(text, 16))]
         incarnation: Option<u64>,
     },
+    /// Write a stopped pipeline's spec, state and progress to a snapshot file
+    Export {
+        /// The pipeline's name
+        name: String,
+        /// It must not exist
+        file: PathBuf,
+        #[command(flatten)]
+        host: HostArgs,
+    },
+    /// Make a stopped pipeline of a snapshot file
+    Import {
+        /// As `export` wrote it
+        file: PathBuf,
+        #[command(flatten)]
+        host: HostArgs,
+    },
     /// List the pipelines
     List {
         /// List the deleted ones instead
@@ -95,7 +111,7 @@ pub struct ClientArgs {
     /// Print JSON
     #[arg(long, env = "TAILRACE_JSON", value_parser = BoolishValueParser::new(), global = true)]
     pub json: bool,
-    /// How long to wait for the outcome [default: 5m, and for `tail` no limit]
+    /// How long to wait for the outcome [default: 5m, and no limit for `tail`, `export` and `import`]
     #[arg(long, value_name = "DURATION", env = "TAILRACE_TIMEOUT", global = true)]
     #[arg(value_parser = timeout)]
     pub timeout: Option<Duration>,
@@ -111,6 +127,15 @@ pub struct ClientArgs {
     /// Its key
     #[arg(long, value_name = "FILE", env = "TAILRACE_TLS_KEY_FILE", global = true)]
     pub tls_key_file: Option<PathBuf>,
+}
+
+#[derive(clap::Args)]
+pub struct HostArgs {
+    /// The data directory of `run`, in place of a cluster
+    #[arg(long, value_name = "DIR", env = "TAILRACE_DATA_DIR")]
+    pub data_dir: Option<PathBuf>,
+    #[command(flatten)]
+    pub client: ClientArgs,
 }
 
 #[derive(clap::Args)]

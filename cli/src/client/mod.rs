@@ -10,6 +10,7 @@ pub mod inspect;
 mod lifecycle;
 pub mod offsets;
 mod shadow;
+mod snapshot;
 pub mod status;
 mod table;
 
@@ -32,6 +33,8 @@ pub async fn execute(command: Command) -> Result<(), Failure> {
         Command::Restore { pipeline, incarnation } => {
             lifecycle::restore(&open(&pipeline.client)?, pipeline.name, incarnation).await
         }
+        Command::Export { name, file, host } => snapshot::export(&host, &name, &file).await,
+        Command::Import { file, host } => snapshot::import(&host, &file).await,
         Command::List { trash, client } => status::list(&open(&client)?, trash).await,
         Command::Status(args) => status::status(&open(&args.client)?, &args.name).await,
         Command::Spec(args) => inspect::spec(&open(&args.client)?, args.name).await,

@@ -35,7 +35,8 @@ impl Leader {
 
     fn named(&self, name: &str) -> impl Iterator<Item = (&String, &Pipeline)> {
         self.pipelines.iter().filter(move |(_, pipeline)| {
-            pipeline.name == name && !pipeline.expired && !pipeline.is_shadow()
+            pipeline.name == name
+                && !(pipeline.expired || pipeline.is_shadow() || pipeline.is_importing())
         })
     }
 
@@ -95,14 +96,14 @@ impl Leader {
     }
 
     /// Until a deletion is stored, a crash could leave two of one name outside the trash.
-    fn require_deleted(&self, name: &str) -> Result<(), Error> {
+    pub(super) fn require_deleted(&self, name: &str) -> Result<(), Error> {
         if self.named(name).any(|(_, pipeline)| pipeline.record.deleted_at.is_none()) {
             return Err(Error::Unavailable(format!("{name} is still being deleted")));
         }
         Ok(())
     }
 
-    fn stage(&mut self, key: String, record: PipelineRecord) -> String {
+    pub(super) fn stage(&mut self, key: String, record: PipelineRecord) -> String {
         if let Some(pipeline) = self.pipelines.get_mut(&key) {
             pipeline.stage(record);
         }
@@ -178,6 +179,7 @@ impl Leader {
     pub fn is_stored(&self, key: &str) -> Result<bool, Error> {
         match self.pipelines.get(key) {
             Some(Pipeline { failure: Some(why), .. }) => Err(Error::Damaged(why.message.clone())),
+            Some(pipeline) if pipeline.is_importing() && pipeline.expired => Ok(false),
             Some(pipeline) => Ok(pipeline.is_stored()),
             None => Ok(key != config::KEY || self.staged_config.is_none()),
         }

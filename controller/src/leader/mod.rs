@@ -2,6 +2,7 @@
 
 mod commands;
 mod flow;
+mod imports;
 mod readiness;
 mod shadows;
 mod views;
@@ -27,6 +28,8 @@ use crate::{Error, config, record};
 /// Layout versions and job ids carry the term above this many bits. So they never go back or
 /// repeat, even if etcd loses its data.
 const TERM_SHIFT: u32 = 32;
+/// What an import has written is removed if it has not finished this long after it began.
+const LONGEST_IMPORT: Micros = 7 * 24 * 3600 * time::SECOND;
 
 /// Carry it out, and if that succeeds tell [`Leader::done`], before asking for the next.
 #[derive(Debug, Clone, PartialEq)]
@@ -279,7 +282,11 @@ impl Leader {
     pub fn expire_trash(&mut self, now: Micros) {
         let retention = self.retention();
         for pipeline in self.pipelines.values_mut().filter(|pipeline| pipeline.is_stored()) {
-            let retention = if pipeline.is_shadow() { 0 } else { retention };
+            let retention = match pipeline {
+                _ if pipeline.is_shadow() => 0,
+                _ if pipeline.is_importing() => LONGEST_IMPORT,
+                _ => retention,
+            };
             let is_over = |deleted_at: Micros| now >= deleted_at.saturating_add(retention);
             pipeline.expired |= pipeline.record.deleted_at.is_some_and(is_over);
         }

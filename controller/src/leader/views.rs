@@ -44,7 +44,7 @@ impl Leader {
     }
 
     pub fn list(&self, trash: bool) -> Vec<PipelineStatus> {
-        let live = self.pipelines.values().filter(|pipeline| !pipeline.is_shadow());
+        let live = self.pipelines.values().filter(|it| !it.is_shadow() && it.record.importing == 0);
         let listed = live.filter(|pipeline| pipeline.record.deleted_at.is_some() == trash);
         let unreadable =
             self.unreadable.iter().filter(|_| !trash).map(|(key, why)| PipelineStatus {

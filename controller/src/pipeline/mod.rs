@@ -105,6 +105,8 @@ pub struct Pipeline {
     pub failure: Option<Reason>,
     /// Its time in the trash is over.
     pub expired: bool,
+    /// While it is being imported: the partitions whose leases are to be raised.
+    pub owed_leases: Vec<u64>,
     /// Written until that succeeds, since an attempt that failed may have landed.
     staged: Option<PipelineRecord>,
     /// The sources whose concurrency has changed since their jobs were made.
@@ -136,6 +138,7 @@ impl Pipeline {
             rescaling: Rescaling::default(),
             failure: None,
             expired: false,
+            owed_leases: Vec::new(),
             staged: None,
             regroup: BTreeSet::new(),
             cap: 0,
@@ -162,6 +165,10 @@ impl Pipeline {
         self.record.shadow_of != 0
     }
 
+    pub fn is_importing(&self) -> bool {
+        self.latest().importing != 0
+    }
+
     /// The record that it will have once its writes are done.
     pub fn latest(&self) -> &PipelineRecord {
         self.staged.as_ref().unwrap_or(&self.record)
@@ -172,7 +179,7 @@ impl Pipeline {
     }
 
     pub fn is_stored(&self) -> bool {
-        self.staged.is_none()
+        self.staged.is_none() && self.owed_leases.is_empty()
     }
 
     pub fn state(&self) -> PipelineState {
@@ -249,6 +256,11 @@ impl Pipeline {
     fn step_at_rest(&mut self, manager: &JobManager) -> Option<Write> {
         if self.expired {
             return Some(Write::RemovePipeline(self.record.incarnation));
+        }
+        if self.is_importing() {
+            let (incarnation, fences) = (self.record.incarnation, self.owed_leases.clone());
+            return (!fences.is_empty())
+                .then(|| Write::Grant(Grant { incarnation, fences, ..Grant::default() }));
         }
         if let Some(removal) = self.removal() {
             return Some(removal);
@@ -375,6 +387,7 @@ impl Pipeline {
     pub fn written(&mut self, write: Write, generations: Vec<tailrace_store::Lease>) {
         match write {
             Write::Record(record) => self.recorded(record),
+            Write::Grant(_) if self.record.importing != 0 => self.owed_leases.clear(),
             Write::Grant(grant) => {
                 self.fenced = grant.is_empty();
                 if self.fenced {

@@ -9,6 +9,7 @@ mod readiness;
 mod scene;
 mod session;
 mod shadows;
+mod snapshots;
 
 use tailrace_model::spec::{self, Document, SpecFile};
 use tailrace_proto::{Discovery, Job, JobState, JobStatus, SourcePartition};

@@ -1,0 +1,48 @@
+//! Takes a pipeline out of a store, or puts one in, a piece at a time.
+//!
+//! Logs, compacted copies and state tables pass through as bytes, so any back end serves at either
+//! end. The incarnation and the partitions' ids are kept, since sinks' progress is filed under them.
+
+mod export;
+mod import;
+mod offline;
+
+pub use import::Imports;
+pub use offline::Offline;
+use tailrace_proto::{Manifest, PipelineRecord, PipelineState};
+use tailrace_store::Rows;
+
+use crate::{Error, record};
+
+/// About the most that one piece holds.
+const PIECE_BYTES: usize = 2 << 20;
+
+/// Above every key of a state table.
+fn table_end() -> Vec<u8> {
+    vec![u8::MAX; Rows::MAX_KEY + 1]
+}
+
+/// The name and the record of a snapshot's pipeline.
+pub fn describe(manifest: &Manifest) -> Result<(String, PipelineRecord), Error> {
+    const SUBJECT: &str = "in the snapshot";
+    let record = record::decode(SUBJECT, &manifest.record)?;
+    let name = record::document(SUBJECT, &record.document)?.name;
+    require_portable(&name, &record)?;
+    Ok((name, record))
+}
+
+fn require_portable(name: &str, record: &PipelineRecord) -> Result<(), Error> {
+    if !matches!(record::state(record), PipelineState::Stopped | PipelineState::Completed) {
+        return Err(Error::Refused(format!(
+            "{name} is neither stopped nor completed, so it may have messages in flight; \
+             `stop` it, or end its `run` with one SIGTERM, and export it then"
+        )));
+    }
+    let mut parents = record::partitions(record).flat_map(|partition| &partition.parents);
+    if record.shadow_of != 0
+        || parents.any(|parent| parent.pipeline != record.incarnation || parent.through.is_some())
+    {
+        return Err(Error::Refused(format!("{name} depends on another version's state")));
+    }
+    Ok(())
+}
