@@ -1,5 +1,5 @@
 # Each target first installs whatever it needs and the machine lacks.
-.PHONY: demo cluster test simulate lint bench bench-functions bench-cluster check-deploy check-install check-new check-wheel
+.PHONY: demo cluster test simulate simulate-scale lint bench bench-functions bench-cluster check-deploy check-install check-new check-wheel
 
 # Run a windowed pipeline on a dev build, with no outside service, and print its console's address.
 demo:
@@ -25,6 +25,13 @@ SEEDS ?= 0..10000
 simulate:
 	scripts/setup.sh build
 	SIMULATION_SEEDS=$(SEEDS) cargo test --release --workspace --locked --test simulation -- --nocapture
+
+# Measure the controller's CPU time with 1,000 simulated workers and 50,000 partitions. It is a dev
+# build with the controller's own crates optimised, or a release build with PROFILE=--release.
+PROFILE ?= $(foreach crate,controller proto,--config profile.dev.package.tailrace-$(crate).opt-level=3)
+simulate-scale:
+	scripts/setup.sh build
+	cargo test $(PROFILE) --workspace --locked --test scale -- --ignored --nocapture
 
 lint:
 	scripts/setup.sh lint

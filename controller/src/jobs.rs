@@ -1,6 +1,6 @@
 //! One pipeline's jobs, and what they last reported.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use tailrace_proto::{Counts, HeartbeatRequest, Job, JobState, JobStatus, LastError};
 
@@ -24,6 +24,10 @@ pub struct TrackedJob {
 impl TrackedJob {
     pub fn group(&self) -> Group {
         self.job.leases.iter().map(|lease| lease.partition).collect()
+    }
+
+    fn first_partition(&self) -> u64 {
+        self.job.leases.first().map_or(0, |lease| lease.partition)
     }
 
     pub fn reports(&self, test: impl Fn(&JobStatus) -> bool) -> bool {
@@ -61,6 +65,11 @@ impl TrackedJob {
 #[derive(Debug, Default)]
 pub struct Jobs {
     current: BTreeMap<u64, TrackedJob>,
+    /// The ids of `current`, by computation and by first partition.
+    by_computation: BTreeMap<String, BTreeSet<u64>>,
+    by_partition: BTreeSet<(u64, u64)>,
+    /// Set by any change, but a status that a steady pipeline has no use for.
+    pub is_touched: bool,
     /// Replaced, but their workers may still be running them.
     ending: BTreeMap<u64, TrackedJob>,
     ended: Counts,
@@ -79,11 +88,33 @@ impl Jobs {
     }
 
     pub fn of<'a>(&'a self, computation: &'a str) -> impl Iterator<Item = &'a TrackedJob> {
-        self.iter().filter(move |tracked| tracked.job.computation == computation)
+        self.by_computation.get(computation).into_iter().flatten().filter_map(|&id| self.get(id))
+    }
+
+    /// Those that have exactly these partitions.
+    pub fn holding<'a>(&'a self, group: &'a [u64]) -> impl Iterator<Item = &'a TrackedJob> {
+        let first = group.first().copied().unwrap_or(0);
+        let jobs = self.by_partition.range((first, 0)..=(first, u64::MAX));
+        (jobs.filter_map(|&(_, id)| self.get(id)))
+            .filter(move |tracked| tracked.job.leases.iter().map(|it| &it.partition).eq(group))
+    }
+
+    pub fn get(&self, id: u64) -> Option<&TrackedJob> {
+        self.current.get(&id)
     }
 
     pub fn get_mut(&mut self, id: u64) -> Option<&mut TrackedJob> {
+        self.is_touched = true;
         self.current.get_mut(&id)
+    }
+
+    /// Of all that a worker may report.
+    pub fn ids(&self) -> impl Iterator<Item = u64> {
+        self.current.keys().chain(self.ending.keys()).copied()
+    }
+
+    pub fn len(&self) -> usize {
+        self.current.len()
     }
 
     pub fn is_empty(&self) -> bool {
@@ -98,26 +129,48 @@ impl Jobs {
     pub fn add(&mut self, job: Job, instance: u64) {
         self.last.clear();
         self.history.extend(job.leases.iter().map(|lease| (lease.partition, job.worker.clone())));
-        self.current.insert(
-            job.id,
-            TrackedJob { job, instance, status: None, revoked: false, successor: None },
-        );
+        self.by_computation.entry(job.computation.clone()).or_default().insert(job.id);
+        let tracked = TrackedJob { job, instance, status: None, revoked: false, successor: None };
+        self.by_partition.insert((tracked.first_partition(), tracked.job.id));
+        self.current.insert(tracked.job.id, tracked);
+        self.is_touched = true;
     }
 
     pub fn retire(&mut self, id: u64) {
-        self.ending.extend(self.current.remove_entry(&id));
+        let Some(tracked) = self.current.remove(&id) else { return };
+        if let Some(ids) = self.by_computation.get_mut(&tracked.job.computation) {
+            ids.remove(&id);
+        }
+        self.by_partition.remove(&(tracked.first_partition(), id));
+        self.ending.insert(id, tracked);
+        self.is_touched = true;
     }
 
     pub fn retire_all(&mut self) {
         if !self.is_empty() {
             self.last = self.iter().cloned().collect();
             self.ending.append(&mut self.current);
+            (self.by_computation, self.by_partition) = Default::default();
+            self.is_touched = true;
         }
     }
 
     pub fn revoke(&mut self, is_gone: impl Fn(&TrackedJob) -> bool) {
-        self.current.values_mut().for_each(|tracked| tracked.revoked |= is_gone(tracked));
+        for tracked in self.current.values_mut().filter(|it| !it.revoked && is_gone(it)) {
+            (tracked.revoked, self.is_touched) = (true, true);
+        }
         self.forget(is_gone);
+    }
+
+    /// Forgets the retired jobs that the worker no longer runs, and says if that was the last.
+    pub fn forget_ended(&mut self, request: &HeartbeatRequest) -> bool {
+        if self.have_ended() {
+            return false;
+        }
+        let reported = request.jobs.iter().map(|status| &status.id).chain(&request.omitted_jobs);
+        let reported: BTreeSet<_> = reported.collect();
+        self.forget(|tracked| tracked.is_on(request) && !reported.contains(&tracked.job.id));
+        self.have_ended()
     }
 
     fn forget(&mut self, is_gone: impl Fn(&TrackedJob) -> bool) {
@@ -128,8 +181,10 @@ impl Jobs {
     }
 
     pub fn tell(&mut self, computation: &str, order: impl Fn(&mut Job)) {
-        let jobs = self.current.values_mut().map(|tracked| &mut tracked.job);
-        jobs.filter(|job| job.computation == computation).for_each(order);
+        for id in self.by_computation.get(computation).into_iter().flatten() {
+            self.current.entry(*id).and_modify(|tracked| order(&mut tracked.job));
+        }
+        self.is_touched = true;
     }
 
     /// What changes for as long as any job is getting somewhere.
@@ -142,24 +197,23 @@ impl Jobs {
         self.iter().map(own).chain([read, written, late, bad]).fold(0, u64::wrapping_add)
     }
 
-    /// Takes the statuses that are of this pipeline's jobs, and returns those jobs.
-    pub fn observe(&mut self, request: &HeartbeatRequest) -> Vec<&TrackedJob> {
-        let reported: BTreeMap<u64, &JobStatus> = request.jobs.iter().map(|s| (s.id, s)).collect();
-        self.forget(|tracked| tracked.is_on(request) && !reported.contains_key(&tracked.job.id));
-        let mut observed = Vec::new();
-        for (id, tracked) in self.current.iter_mut().chain(&mut self.ending) {
-            if let Some(&status) = reported.get(id).filter(|_| tracked.is_on(request)) {
-                let latest = self.last_error.as_ref().map(|error| error.time);
-                if let Some(error) = status.last_error.as_ref().filter(|e| Some(e.time) > latest) {
-                    let reason = attributed(&tracked.job.computation, &error.reason);
-                    self.last_error = Some(LastError { reason, ..error.clone() });
-                }
-                self.totals.observe(status);
-                tracked.status = Some(status.clone());
-                observed.push(&*tracked);
-            }
+    /// Takes one of the request's statuses, and returns its job, if that is one of these.
+    pub fn observe(&mut self, request: &HeartbeatRequest, status: &JobStatus) -> Option<&Job> {
+        let tracked = self.current.get_mut(&status.id).or(self.ending.get_mut(&status.id));
+        let tracked = tracked.filter(|tracked| tracked.is_on(request))?;
+        let latest = self.last_error.as_ref().map(|error| error.time);
+        if let Some(error) = status.last_error.as_ref().filter(|e| Some(e.time) > latest) {
+            let reason = attributed(&tracked.job.computation, &error.reason);
+            self.last_error = Some(LastError { reason, ..error.clone() });
         }
-        observed
+        self.totals.observe(status);
+        let was_completed = tracked.is_completed();
+        tracked.status = Some(status.clone());
+        self.is_touched |= tracked.is_completed() != was_completed
+            || tracked.needs_person()
+            || tracked.has_quit()
+            || status.discovery.is_some();
+        Some(&tracked.job)
     }
 
     pub fn counts(&self) -> Counts {

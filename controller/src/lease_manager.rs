@@ -49,6 +49,8 @@ pub struct LeaseManager {
     joins: Option<(Duration, Duration)>,
     /// When a worker last joined, or began or finished leaving.
     changed_at: Duration,
+    /// Counts the changes of who the workers are, and of what they say of themselves.
+    pub revision: u64,
 }
 
 impl LeaseManager {
@@ -95,6 +97,11 @@ impl LeaseManager {
         if same.is_none_or(|known| known.leaving != request.leaving) {
             self.changed_at = self.awake;
         }
+        let is_as_known = same.is_some_and(|known| {
+            (known.leaving, known.cores, &known.zone, &known.address)
+                == (request.leaving, Some(request.cores), &request.zone, &request.address)
+        });
+        self.revision += u64::from(!is_as_known);
         let worker = Worker {
             instance: request.instance,
             zone: request.zone.clone(),
@@ -132,7 +139,7 @@ impl LeaseManager {
         };
         let mut notices = Vec::new();
         for (id, worker) in self.workers.extract_if(.., is_gone) {
-            self.changed_at = awake;
+            (self.changed_at, self.revision) = (awake, self.revision + 1);
             notices.extend((!worker.leaving).then(|| match has_ended(&worker) {
                 true => format!("worker {id} has ended; its jobs move"),
                 false => format!("worker {id} has been silent for {timeout:?}; its jobs move"),
@@ -146,8 +153,13 @@ impl LeaseManager {
         self.awake - self.changed_at
     }
 
-    pub fn get(&self, worker: &str) -> Option<&Worker> {
-        self.workers.get(worker)
+    /// How long this leader has been running.
+    pub fn awake(&self) -> Duration {
+        self.awake
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.workers.is_empty()
     }
 
     pub fn is_live(&self, worker: &str, instance: u64) -> bool {

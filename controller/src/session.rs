@@ -20,6 +20,7 @@ use tonic::Status;
 use tracing::{info, warn};
 
 use crate::history::History;
+use crate::layouts::Layouts;
 use crate::leader::{Draft, Effect, Leader};
 use crate::notices::{Notice, Notices};
 use crate::pipeline::Write;
@@ -29,6 +30,8 @@ use crate::{Coordinator, Error, apply, config, record};
 
 /// The longest that the leader goes without looking at the clock.
 const LOOK: Duration = Duration::from_millis(100);
+/// After a step that took this long and decided nothing, calls get the leader for as long again.
+const SLOW_STEP: Duration = Duration::from_millis(5);
 /// The longest that a heartbeat is held.
 const TICK: Duration = Duration::from_millis(250);
 /// The same for a heartbeat whose jobs are waiting for quota, or on each other's watermarks.
@@ -52,7 +55,7 @@ pub struct Session {
     news: Notify,
     progress: Notify,
     /// Absent until this leader has published one.
-    layout: watch::Sender<Option<Layout>>,
+    layouts: watch::Sender<Option<Arc<Layouts>>>,
     beat: watch::Sender<u64>,
 }
 
@@ -73,7 +76,7 @@ impl Session {
             history: Mutex::default(),
             news: Notify::new(),
             progress: Notify::new(),
-            layout: watch::Sender::new(None),
+            layouts: watch::Sender::new(None),
             beat: watch::Sender::new(0),
         }
     }
@@ -108,16 +111,21 @@ impl Session {
     pub async fn run(&self) -> Error {
         let mut term = Some(self.term);
         loop {
+            let began = Instant::now();
             let (effect, notices) = {
                 let mut leader = self.leader();
                 leader.expire_trash(time::now());
-                self.history().record(time::now(), || leader.list(false));
+                self.history().record(time::now(), || leader.samples());
                 let (effect, beat) = (leader.step(Instant::now()), leader.beat());
                 self.beat.send_if_modified(|last| std::mem::replace(last, beat) != beat);
                 (effect, leader.take_notices())
             };
             notices.iter().for_each(|notice| warn!("{notice}"));
             let Some(effect) = effect else {
+                // While a large pipeline is changing, every heartbeat is news.
+                if began.elapsed() >= SLOW_STEP {
+                    tokio::time::sleep(began.elapsed().min(LOOK)).await;
+                }
                 let _ = tokio::time::timeout(LOOK, self.news.notified()).await;
                 continue;
             };
@@ -145,7 +153,9 @@ impl Session {
     ) -> Result<Vec<Lease>, Error> {
         if let Effect::Publish(layout) = effect {
             self.coordinator.write_layout(layout).await?;
-            self.layout.send_replace(Some(layout.clone()));
+            let before = self.layouts.borrow().clone();
+            let layouts = Layouts::after(before.as_deref(), layout.clone());
+            self.layouts.send_replace(Some(Arc::new(layouts)));
             return Ok(Vec::new());
         }
         let held = match *term {
@@ -291,34 +301,34 @@ impl Session {
         Protocol::check(request.protocol, &peer).map_err(Status::failed_precondition)?;
         let is_admitted = self.leader().heartbeat(&request, Instant::now());
         let is_urgent = is_admitted && self.leader().observe_flow(&request, Instant::now());
-        self.news.notify_one();
+        if self.leader().take_news() {
+            self.news.notify_one();
+        }
         self.queries.answered(std::mem::take(&mut request.answers));
-        let mut layouts = self.layout.subscribe();
-        let differs = |layout: &Option<Layout>| {
-            layout.as_ref().is_some_and(|layout| layout.version != request.layout_version)
+        let (mut published, mut layouts) = (self.layouts.subscribe(), None);
+        let differs = |layouts: &Option<Arc<Layouts>>| {
+            layouts.as_ref().is_some_and(|it| it.latest().version != request.layout_version)
         };
-        let layout = async { layouts.wait_for(differs).await.ok()?.clone() };
+        let newer = async { published.wait_for(differs).await.ok()?.clone() };
         let mut beats = self.beat.subscribe();
         let beat = async { drop(beats.wait_for(|&beat| beat != request.beat).await) };
         let mut response =
             HeartbeatResponse { protocol: Some(Protocol::OWN), ..Default::default() };
         tokio::select! {
             biased;
-            layout = layout => response.layout = layout,
+            newer = newer => layouts = newer,
             queries = self.queries.next(&request.worker), if is_admitted => response.queries = queries,
             () = beat, if is_admitted => {}
             () = tokio::time::sleep(if is_urgent { SHORT_HOLD } else { TICK }) => {}
         }
+        if let Some(layouts) = &layouts {
+            layouts.answer(&request, &mut response);
+        }
         if is_admitted {
-            let mut leader = self.leader();
-            response.flow = leader.flow_orders(&request, Instant::now());
-            response.tether = leader.tether(&request);
-            if request.joining {
-                response.unready = leader.unready(&request.worker).unwrap_or_default();
-            }
+            self.leader().answer(&request, &mut response, Instant::now());
         }
         // A layout that does not list it is how it comes to end its jobs.
-        if is_admitted || response.layout.is_some() {
+        if is_admitted || layouts.is_some() {
             return Ok(response);
         }
         let id = &request.worker;

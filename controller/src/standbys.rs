@@ -1,6 +1,6 @@
 //! One pipeline's standbys, and what they last reported.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use tailrace_proto::{HeartbeatRequest, JobStatus, Partition, PipelineRecord, Standby};
 
@@ -22,6 +22,11 @@ pub struct TrackedStandby {
 impl TrackedStandby {
     pub fn group(&self) -> Group {
         self.standby.partitions.iter().map(|partition| partition.id).collect()
+    }
+
+    /// Its entry in the index by first partition.
+    fn place(&self) -> (u64, u64) {
+        (self.standby.partitions.first().map_or(0, |partition| partition.id), self.standby.id)
     }
 
     /// The partition that it is getting ready to be, if that has yet to be made.
@@ -54,28 +59,35 @@ impl TrackedStandby {
 }
 
 #[derive(Debug, Default)]
-pub struct Standbys(BTreeMap<u64, TrackedStandby>);
+pub struct Standbys {
+    by_id: BTreeMap<u64, TrackedStandby>,
+    by_partition: BTreeSet<(u64, u64)>,
+    /// Set by any change but a status.
+    pub is_touched: bool,
+}
 
 impl Standbys {
-    pub fn iter(&self) -> impl Iterator<Item = &TrackedStandby> {
-        self.0.values()
+    pub fn iter(&self) -> impl ExactSizeIterator<Item = &TrackedStandby> {
+        self.by_id.values()
     }
 
     pub fn of<'a>(&'a self, group: &'a [u64]) -> impl Iterator<Item = &'a TrackedStandby> {
-        self.iter().filter(move |tracked| {
+        let first = group.first().copied().unwrap_or(0);
+        let standbys = self.by_partition.range((first, 0)..=(first, u64::MAX));
+        standbys.filter_map(|&(_, id)| self.get(id)).filter(move |tracked| {
             tracked.standby.partitions.iter().map(|partition| &partition.id).eq(group)
         })
     }
 
     pub fn get(&self, id: u64) -> Option<&TrackedStandby> {
-        self.0.get(&id)
+        self.by_id.get(&id)
     }
 
     pub fn adopt(&mut self, standby: Standby, instance: u64) {
-        self.0.insert(
-            standby.id,
-            TrackedStandby { standby, instance, status: None, is_newborn: false },
-        );
+        let tracked = TrackedStandby { standby, instance, status: None, is_newborn: false };
+        self.by_partition.insert(tracked.place());
+        self.by_id.insert(tracked.standby.id, tracked);
+        self.is_touched = true;
     }
 
     /// Returns its id, if the worker may be given work.
@@ -96,31 +108,36 @@ impl Standbys {
     }
 
     pub fn remove(&mut self, id: u64) {
-        self.0.remove(&id);
+        if let Some(tracked) = self.by_id.remove(&id) {
+            self.by_partition.remove(&tracked.place());
+            self.is_touched = true;
+        }
     }
 
     pub fn retain(&mut self, keep: impl Fn(&TrackedStandby) -> bool) {
-        self.0.retain(|_, tracked| keep(tracked));
+        let gone = self.iter().filter(|tracked| !keep(tracked)).map(|tracked| tracked.standby.id);
+        Vec::from_iter(gone).into_iter().for_each(|id| self.remove(id));
     }
 
     /// Whoever was getting ready to be one of the record's partitions is now its standby.
     pub fn match_children(&mut self, record: &PipelineRecord) {
-        for tracked in self.0.values_mut() {
+        for tracked in self.by_id.values_mut() {
             let Some(child) = tracked.child() else { continue };
             let is_it = |p: &&Partition| (&p.kind, &p.parents) == (&child.kind, &child.parents);
             let Some(partition) = record::partitions(record).find(is_it) else { continue };
+            self.by_partition.remove(&tracked.place());
             (tracked.standby.partitions, tracked.is_newborn) = (vec![partition.clone()], true);
+            self.by_partition.insert(tracked.place());
+            self.is_touched = true;
         }
     }
 
-    pub fn observe(&mut self, request: &HeartbeatRequest) {
-        for status in &request.jobs {
-            if let Some(tracked) = self.0.get_mut(&status.id)
-                && (tracked.instance, &tracked.standby.worker)
-                    == (request.instance, &request.worker)
-            {
-                tracked.status = Some(status.clone());
-            }
+    /// Takes one of the request's statuses, if it is of one of these.
+    pub fn observe(&mut self, request: &HeartbeatRequest, status: &JobStatus) {
+        if let Some(tracked) = self.by_id.get_mut(&status.id)
+            && (tracked.instance, &tracked.standby.worker) == (request.instance, &request.worker)
+        {
+            tracked.status = Some(status.clone());
         }
     }
 }

@@ -24,7 +24,6 @@ pub fn of(pipeline: &Pipeline, outage: Option<&Reason>) -> PipelineStatus {
     }
     let pause = record.pause.as_ref().map(|pause| Reason::new(&pause.reason_code, &pause.reason));
     let reason = pipeline.failure.clone().or(pause).or_else(|| wait(state, &jobs, outage));
-    let lags = shown(pipeline).filter_map(|tracked| tracked.status.as_ref()?.lag);
     let rescaling = pipeline.rescaling();
     let abandoned = pipeline.abandoned.as_ref().filter(|_| !rescaling.is_empty());
     let standby = |tracked: &TrackedStandby| StandbyReport {
@@ -34,18 +33,13 @@ pub fn of(pipeline: &Pipeline, outage: Option<&Reason>) -> PipelineStatus {
         reason: tracked.reason().to_owned(),
     };
     PipelineStatus {
-        name: pipeline.name.clone(),
         state: state.into(),
         healthy: reason.is_none(),
         reason_code: reason.as_ref().map(|reason| reason.code.clone()).unwrap_or_default(),
         reason: reason.map(|reason| reason.message).unwrap_or_default(),
         counts: Some(pipeline.jobs.counts()),
-        totals: Some(pipeline.jobs.totals.report(&pipeline.plan)),
-        lag: lags.reduce(u64::saturating_add),
-        event_watermark: watermark(pipeline, |_| true, |status| status.event_watermark),
         jobs,
         version: record.version,
-        incarnation: record.incarnation,
         streams: Vec::new(),
         change_pending: record.pending.is_some(),
         deleted_at: record.deleted_at,
@@ -57,7 +51,20 @@ pub fn of(pipeline: &Pipeline, outage: Option<&Reason>) -> PipelineStatus {
         ready: false,
         warnings: abandoned.map(|(_, why)| why.clone()).into_iter().collect(),
         last_error: pipeline.jobs.last_error.clone(),
-        advice: Vec::new(),
+        ..sample(pipeline)
+    }
+}
+
+/// Only its name and the figures that are plotted.
+pub fn sample(pipeline: &Pipeline) -> PipelineStatus {
+    let lags = shown(pipeline).filter_map(|tracked| tracked.status.as_ref()?.lag);
+    PipelineStatus {
+        name: pipeline.name.clone(),
+        incarnation: pipeline.record.incarnation,
+        totals: Some(pipeline.jobs.totals.report(&pipeline.plan)),
+        lag: lags.reduce(u64::saturating_add),
+        event_watermark: watermark(pipeline, |_| true, |status| status.event_watermark),
+        ..PipelineStatus::default()
     }
 }
 

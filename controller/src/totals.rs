@@ -65,8 +65,10 @@ impl Tally {
             (&mut self.sinks, &status.sink_rows, &mut sum.sinks),
         ] {
             for RowCount { name, rows } in reported {
-                let seen = seen.entry(name.clone()).or_default();
-                raise(seen, *rows, sum.entry(name.clone()).or_default());
+                if seen.get(name).is_none_or(|seen| seen < rows) {
+                    let seen = seen.entry(name.clone()).or_default();
+                    raise(seen, *rows, sum.entry(name.clone()).or_default());
+                }
             }
         }
     }

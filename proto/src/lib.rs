@@ -1,6 +1,11 @@
 //! Tailrace's wire and storage messages, generated from the `.proto` files beside this crate.
 
+mod difference;
 pub mod link;
+mod reporter;
+
+pub use difference::Update;
+pub use reporter::Reporter;
 
 tonic::include_proto!("tailrace.v1");
 
@@ -20,7 +25,7 @@ pub const AWAITING_SOURCE: &str = "awaiting_source";
 
 impl Protocol {
     /// Raise `version` with each change, and `oldest` when an older process would misread it.
-    pub const OWN: Self = Self { version: 1, oldest: 1 };
+    pub const OWN: Self = Self { version: 2, oldest: 1 };
 
     /// `peer` names the process that speaks `theirs`.
     pub fn check(theirs: Option<Self>, peer: &str) -> Result<(), String> {

@@ -8,7 +8,8 @@ use tailrace_proto::control_server::Control;
 use tailrace_proto::data_server::{Data, DataServer};
 use tailrace_proto::link::Credentials;
 use tailrace_proto::{
-    Answer, AttendRequest, HeartbeatRequest, HeartbeatResponse, Layout, Protocol, Query, query,
+    Answer, AttendRequest, HeartbeatRequest, HeartbeatResponse, Layout, Protocol, Query, Reporter,
+    Update, query,
 };
 use tailrace_store::Store;
 use tokio::sync::watch;
@@ -57,7 +58,10 @@ pub struct Worker {
     control: Arc<dyn Control>,
     services: Services,
     jobs: HostedJobs,
-    layout_version: u64,
+    layout: Layout,
+    /// The last differences did not fit, so it asks for the whole layout.
+    is_astray: bool,
+    reporter: Reporter,
     heartbeats: u64,
     answered_at: Instant,
     beat: u64,
@@ -90,7 +94,9 @@ impl Worker {
             instance: rand::random(),
             control,
             services,
-            layout_version: 0,
+            layout: Layout::default(),
+            is_astray: false,
+            reporter: Reporter::default(),
             heartbeats: 0,
             answered_at: Instant::now(),
             beat: 0,
@@ -157,7 +163,8 @@ impl Worker {
     /// Sends one after `delay`, and returns the delay before the next.
     async fn heartbeat(&mut self, delay: Duration, ticks: &mut Interval) -> Duration {
         self.heartbeats += 1;
-        let (control, request) = (Arc::clone(&self.control), self.request());
+        let (control, mut request) = (Arc::clone(&self.control), self.request());
+        self.reporter.abridge(&mut request, Instant::now());
         let sent = request.answers.len();
         let call = async {
             if !delay.is_zero() {
@@ -171,15 +178,7 @@ impl Worker {
             tokio::select! {
                 biased;
                 response = &mut call => match response {
-                    // A deposed leader may still answer. Following it would end jobs that would
-                    // then start again under the same leases.
-                    Ok(response) if self.is_stale(response.get_ref()) => return RETRY,
-                    Ok(response) => {
-                        self.answers.drain(..sent);
-                        self.answered_at = Instant::now();
-                        self.obey(response.into_inner());
-                        return Duration::ZERO;
-                    }
+                    Ok(response) => return self.on_response(response.into_inner(), sent),
                     // Jobs go on meanwhile, on their last layout.
                     Err(error) => {
                         tracing::debug!(%error, "a heartbeat failed");
@@ -210,7 +209,9 @@ impl Worker {
             instance: self.instance,
             address: self.config.address.clone(),
             cores: std::thread::available_parallelism().map_or(1, |cores| cores.get() as u32),
-            layout_version: self.layout_version,
+            layout_version: self.layout.version,
+            takes_differences: !self.is_astray,
+            omitted_jobs: Vec::new(),
             jobs: self.jobs.statuses(),
             memory: Some(self.jobs.memory()),
             answers: self.answers.clone(),
@@ -223,17 +224,30 @@ impl Worker {
         }
     }
 
-    fn is_stale(&self, response: &HeartbeatResponse) -> bool {
-        response.layout.as_ref().is_some_and(|layout| layout.version < self.layout_version)
+    /// Its request held the first `sent` answers. Returns the delay before the next.
+    fn on_response(&mut self, mut response: HeartbeatResponse, sent: usize) -> Duration {
+        let update = self.layout.update(&mut response);
+        self.reporter.on_response(&response, update);
+        self.is_astray = update == Update::Misfit;
+        match update {
+            // A deposed leader may still answer. Following it would end jobs that would then start
+            // again under the same leases.
+            Update::Stale | Update::Misfit => return RETRY,
+            Update::Changed | Update::Replaced => self.follow(),
+            Update::Same => {}
+        }
+        self.answers.drain(..sent);
+        self.answered_at = Instant::now();
+        self.obey(response);
+        Duration::ZERO
     }
 
     fn obey(&mut self, response: HeartbeatResponse) {
-        response.layout.iter().for_each(|layout| self.follow(layout));
         if !self.is_excused && *self.readiness.borrow() != Readiness::Ready {
             let why = Some(response.unready).filter(|why| !why.is_empty());
             self.readiness.send_replace(why.map_or(Readiness::Ready, Readiness::Waiting));
         }
-        if let Some(orders) = response.flow.filter(|f| f.layout_version >= self.layout_version) {
+        if let Some(orders) = response.flow.filter(|f| f.layout_version >= self.layout.version) {
             self.jobs.obey_flow(&orders);
         }
         self.beat = response.tether.as_ref().map_or(0, |tether| tether.beat);
@@ -241,13 +255,14 @@ impl Worker {
         response.queries.into_iter().for_each(|query| self.take_query(query));
     }
 
-    fn follow(&mut self, layout: &Layout) {
-        self.layout_version = layout.version;
+    fn follow(&mut self) {
+        let layout = &self.layout;
         let staying = || layout.workers.iter().filter(|worker| !worker.leaving);
         self.is_excused = staying().all(|worker| worker.instance != self.instance);
         self.has_relief = staying().any(|worker| worker.instance != self.instance);
         self.services.distributor.follow(layout, &self.config.id, self.instance);
-        self.jobs.follow(layout, self.is_listed(layout).then_some(&self.config.id));
+        let is_listed = self.is_listed(layout);
+        self.jobs.follow(layout, is_listed.then_some(&self.config.id));
         self.jobs.share_buffers();
     }
 

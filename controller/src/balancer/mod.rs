@@ -43,18 +43,34 @@ struct Member<'a> {
     status: Option<&'a JobStatus>,
 }
 
-/// A pipeline's jobs come before its standbys.
+/// Those on the workers that are chosen. A pipeline's jobs come before its standbys.
+fn members_on<'a>(
+    pipelines: &'a Pipelines,
+    is_chosen: impl Fn(&str) -> bool + Copy,
+) -> impl Iterator<Item = Member<'a>> {
+    pipelines.iter().flat_map(move |(key, pipeline)| {
+        let jobs = pipeline.jobs.iter().map(|tracked| (tracked.job.id, &tracked.job.worker));
+        let standbys = pipeline.standbys.iter().map(|it| (it.standby.id, &it.standby.worker));
+        let chosen = jobs.chain(standbys).filter(move |(_, worker)| is_chosen(worker));
+        chosen.filter_map(move |(id, _)| Member::of(key, pipeline, id))
+    })
+}
+
 fn members(pipelines: &Pipelines) -> impl Iterator<Item = Member<'_>> {
-    pipelines.iter().flat_map(|(key, pipeline)| {
-        let jobs = pipeline.jobs.iter().filter(|tracked| !tracked.revoked).map(|tracked| {
-            let proto::Job { id, computation, worker, .. } = &tracked.job;
-            (*id, computation, tracked.group(), worker, false, &tracked.status)
-        });
-        let standbys = pipeline.standbys.iter().map(|tracked| {
-            let proto::Standby { id, computation, worker, .. } = &tracked.standby;
-            (*id, computation, tracked.group(), worker, true, &tracked.status)
-        });
-        jobs.chain(standbys).map(move |(id, computation, group, worker, standby, status)| Member {
+    members_on(pipelines, |_| true)
+}
+
+impl<'a> Member<'a> {
+    fn of(key: &'a str, pipeline: &'a Pipeline, id: u64) -> Option<Self> {
+        let (computation, group, worker, standby, status) = match pipeline.jobs.get(id) {
+            Some(it) if it.revoked => return None,
+            Some(it) => (&it.job.computation, it.group(), &it.job.worker, false, &it.status),
+            None => {
+                let it = pipeline.standbys.get(id)?;
+                (&it.standby.computation, it.group(), &it.standby.worker, true, &it.status)
+            }
+        };
+        Some(Self {
             key,
             pipeline,
             id,
@@ -64,10 +80,8 @@ fn members(pipelines: &Pipelines) -> impl Iterator<Item = Member<'_>> {
             standby,
             status: status.as_ref(),
         })
-    })
-}
+    }
 
-impl Member<'_> {
     fn weight(&self) -> Weight {
         let load = self.status.and_then(|status| status.load).unwrap_or_default();
         Weight { cores: load.cores, state: load.state_bytes as f64, jobs: 1.0 }
@@ -93,6 +107,7 @@ impl Member<'_> {
     }
 }
 
+/// In order of their ids.
 fn standings(pipelines: &Pipelines, leases: &LeaseManager) -> Vec<Standing> {
     let mut standings: BTreeMap<&str, Standing> = BTreeMap::new();
     for (id, worker) in leases.heard().filter(|(_, worker)| !worker.leaving) {
@@ -202,21 +217,17 @@ impl Balancer {
         settings: &Settings,
         now: Instant,
     ) {
-        let mut seen = BTreeSet::new();
-        loop {
-            let is_due = |member: &Member| {
-                leases.get(member.worker).is_some_and(|worker| worker.leaving)
-                    && !seen.contains(&member.id)
-                    && !member.pipeline.moving.contains(&member.group)
-                    && member
-                        .pipeline
-                        .jobs
-                        .iter()
-                        .all(|t| t.job.id != member.id || t.successor.is_none())
+        let leaving = leases.heard().filter(|(_, worker)| worker.leaving);
+        let leaving: BTreeSet<&str> = leaving.map(|(id, _)| id.as_str()).collect();
+        let on_leaving = members_on(pipelines, |worker| leaving.contains(worker));
+        let on_leaving: Vec<_> = on_leaving.map(|it| (it.key.to_owned(), it.id)).collect();
+        for (key, id) in on_leaving {
+            let is_due = |Member { pipeline, group, .. }: &Member| {
+                !pipeline.moving.contains(group)
+                    && pipeline.jobs.get(id).is_none_or(|tracked| tracked.successor.is_none())
             };
-            let Some(member) = members(pipelines).find(is_due) else { return };
-            let (key, id) = (member.key.to_owned(), member.id);
-            seen.insert(id);
+            let member = pipelines.get(&key).and_then(|pipeline| Member::of(&key, pipeline, id));
+            let Some(member) = member.filter(is_due) else { continue };
             match refuge(&member, manager).filter(|_| member.has_state()) {
                 Some(to) => {
                     let next = member.move_to(&to, Cause::Leaving);
@@ -238,14 +249,16 @@ impl Balancer {
         for member in members(pipelines).filter(Member::has_state) {
             groups.entry((member.key, member.group.clone())).or_default().push(member);
         }
+        let steady = (pipelines.iter())
+            .filter(|(_, it)| it.state() == PipelineState::Working && it.rescaling().is_empty());
+        let steady: BTreeSet<&str> = steady.map(|(key, _)| key.as_str()).collect();
         let copies = |members: &Vec<Member>| -> Option<Copies> {
-            let Member { pipeline, standby: false, .. } = members.first()? else { return None };
-            let is_steady =
-                pipeline.state() == PipelineState::Working && pipeline.rescaling().is_empty();
+            let Member { key, standby: false, .. } = members.first()? else { return None };
             let copy = |member: &Member| {
                 // One that has just started has no load to be judged by.
-                member.status?.load.filter(|_| is_steady)?;
-                Some((workers.iter().position(|w| w.id == member.worker)?, member.weight()))
+                member.status?.load.filter(|_| steady.contains(key))?;
+                let on = workers.binary_search_by(|worker| worker.id.as_str().cmp(member.worker));
+                Some((on.ok()?, member.weight()))
             };
             members.iter().map(copy).collect()
         };
@@ -280,7 +293,7 @@ impl Balancer {
             zone: worker.zone,
         });
         let leaving = leases.heard().filter(|(_, worker)| worker.leaving).map(|(id, worker)| {
-            let jobs = members(pipelines).filter(|member| member.worker == id).count() as u32;
+            let jobs = members_on(pipelines, |worker| worker == id).count() as u32;
             let (id, zone) = (id.clone(), worker.zone.clone());
             WorkerScore { id, zone, leaving: true, jobs, ..WorkerScore::default() }
         });

@@ -45,8 +45,7 @@ impl Move {
     }
 
     fn is_in_place(&self, pipeline: &Pipeline) -> bool {
-        let mut jobs = pipeline.jobs.iter().filter(|tracked| !tracked.revoked);
-        jobs.any(|tracked| tracked.job.id == self.subject)
+        pipeline.jobs.get(self.subject).is_some_and(|tracked| !tracked.revoked)
             || pipeline.standbys.get(self.subject).is_some()
     }
 
@@ -85,7 +84,7 @@ impl Move {
         pipeline: &mut Pipeline,
         manager: &mut JobManager,
     ) -> Option<u64> {
-        let partitions = pipeline.partitions(&self.report.partitions);
+        let partitions = pipeline.partitions(&self.report.computation, &self.report.partitions);
         let computation =
             pipeline.computations.iter().find(|c| c.name == self.report.computation)?;
         pipeline.standbys.add(computation, partitions, worker, manager)
@@ -117,7 +116,10 @@ impl Move {
     /// Goes on as far as it can, and returns what it is then waiting for.
     fn wait(&mut self, pipeline: &mut Pipeline, manager: &JobManager) -> Result<String, Outcome> {
         let done = || (State::Done, String::new());
-        if let Some(new) = pipeline.jobs.iter().find(|tracked| tracked.job.continues == self.copy) {
+        let new = (pipeline.jobs.holding(&self.report.partitions))
+            .find(|tracked| tracked.job.continues == self.copy)
+            .and_then(|tracked| pipeline.jobs.get(tracked.job.id));
+        if let Some(new) = new {
             let reason = match &new.status {
                 _ if self.report.standby => {
                     return Err(cancelled("its copy took over from the job"));

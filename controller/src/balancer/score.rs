@@ -1,5 +1,7 @@
 //! Workers' scores and classes, and the moves that would even them out.
 
+use std::collections::BTreeMap;
+
 use tailrace_proto::worker_score::Class;
 
 use crate::config::Settings;
@@ -9,6 +11,10 @@ const LEAST_USAGE: f64 = 0.05;
 /// A move may take two workers past each other, but not so far that noise could send it back.
 const MOST_OVERSHOOT: f64 = 1.6;
 const LEAST_SHIFT: f64 = 0.001;
+/// Each trial of a move scores every worker. So a copy is tried on only this many takers, the
+/// emptiest, and a scan ends once it has worked out this many scores.
+const MOST_TAKERS: usize = 8;
+const MOST_SCORES: usize = 2_000_000;
 
 /// A worker that is staying.
 #[derive(Debug, Clone, Default)]
@@ -103,12 +109,17 @@ pub fn propose(
     settings: &Settings,
 ) -> Vec<Proposal> {
     let mut proposals: Vec<Proposal> = Vec::new();
+    let mut carried = vec![Vec::new(); workers.len()];
+    for (group, copies) in groups.iter().enumerate() {
+        (0..).zip(copies).for_each(|(copy, &(on, _))| carried[on].push((group, copy)));
+    }
+    let (mut are_zones_even, mut trials) = (false, MOST_SCORES / workers.len().max(1));
     while proposals.len() < most {
         let is_free = |group: usize| proposals.iter().all(|made| made.group != group);
-        let next = spread_zones(workers, groups, is_free);
-        let Some(next) = next.or_else(|| relieve(workers, groups, is_free, settings)) else {
-            break;
-        };
+        let next = if are_zones_even { None } else { spread_zones(workers, groups, is_free) };
+        are_zones_even = next.is_none();
+        let relief = || relieve(workers, groups, &carried, is_free, &mut trials, settings);
+        let Some(next) = next.or_else(relief) else { break };
         shift(workers, &groups[next.group], next, 1.0);
         proposals.push(next);
     }
@@ -143,14 +154,23 @@ fn spread_zones(
     groups: &[Copies],
     is_free: impl Fn(usize) -> bool,
 ) -> Option<Proposal> {
+    // The best worker of a zone is the emptiest that has no copy yet.
+    let most_copies = groups.iter().map(Vec::len).max()?;
+    let mut by_zone: BTreeMap<&str, Vec<usize>> = BTreeMap::new();
+    (0..).zip(workers).for_each(|(at, worker)| by_zone.entry(&worker.zone).or_default().push(at));
+    for members in by_zone.values_mut() {
+        members.sort_by_key(|&at| workers[at].carried.jobs as usize);
+        members.truncate(most_copies + 1);
+    }
     let standbys =
         |(group, copies): (usize, &Copies)| (1..copies.len()).map(move |copy| (group, copy));
     groups.iter().enumerate().flat_map(standbys).find_map(|(group, copy)| {
         let copies = &groups[group];
         let crowding = |on| crowding(workers, copies, copy, on);
         let here = Some(crowding(copies[copy].0)).filter(|&here| here > 0 && is_free(group))?;
-        let free = (0..workers.len()).filter(|to| copies.iter().all(|(on, _)| on != to));
-        let to = free.min_by_key(|&to| (crowding(to), workers[to].carried.jobs as usize))?;
+        let has_none = |to: &usize| copies.iter().all(|(on, _)| on != to);
+        let free = by_zone.values().filter_map(|members| members.iter().copied().find(has_none));
+        let to = free.min_by_key(|&to| (crowding(to), workers[to].carried.jobs as usize, to))?;
         (crowding(to) < here).then_some(Proposal { group, copy, to })
     })
 }
@@ -160,7 +180,9 @@ fn spread_zones(
 fn relieve(
     workers: &mut [Standing],
     groups: &[Copies],
+    carried: &[Vec<(usize, usize)>],
     is_free: impl Fn(usize) -> bool,
+    trials: &mut usize,
     settings: &Settings,
 ) -> Option<Proposal> {
     let before = scores(workers, settings);
@@ -171,14 +193,17 @@ fn relieve(
     let [low, mid, high]: [Vec<usize>; 3] = [Class::Low, Class::Mid, Class::High].map(of);
     for (givers, takers) in [(&high, &low), (&high, &mid), (&mid, &low)] {
         for &from in givers.iter().rev().filter(|_| !takers.is_empty()) {
-            for (group, copy) in heaviest_first(&workers[from], from, groups, &is_free) {
-                for &to in takers {
-                    let (copies, proposal) = (&groups[group], Proposal { group, copy, to });
-                    let is_swap = copies.iter().any(|(on, _)| *on == to);
-                    let crowds = |on| crowding(workers, copies, copy, on);
-                    if if is_swap { copy > 0 } else { crowds(to) > crowds(from) } {
-                        continue;
-                    }
+            for (group, copy) in heaviest_first(&workers[from], &carried[from], groups, &is_free) {
+                let copies = &groups[group];
+                let crowds = |on| crowding(workers, copies, copy, on);
+                let may_take = |&to: &usize| match copies.iter().any(|(on, _)| *on == to) {
+                    true => copy == 0,
+                    false => crowds(to) <= crowds(from),
+                };
+                for to in Vec::from_iter(takers.iter().copied().filter(may_take).take(MOST_TAKERS))
+                {
+                    *trials = trials.checked_sub(1)?;
+                    let proposal = Proposal { group, copy, to };
                     shift(workers, copies, proposal, 1.0);
                     let after = scores(workers, settings);
                     shift(workers, copies, proposal, -1.0);
@@ -195,16 +220,14 @@ fn relieve(
     None
 }
 
+/// `carried` has the group and the copy of all that is on `worker`.
 fn heaviest_first(
     worker: &Standing,
-    index: usize,
+    carried: &[(usize, usize)],
     groups: &[Copies],
     is_free: impl Fn(usize) -> bool,
 ) -> Vec<(usize, usize)> {
-    let place =
-        |group: usize| Some((group, groups[group].iter().position(|(on, _)| *on == index)?));
-    let mut own: Vec<_> =
-        (0..groups.len()).filter_map(place).filter(|&(g, _)| is_free(g)).collect();
+    let mut own: Vec<_> = carried.iter().copied().filter(|&(group, _)| is_free(group)).collect();
     let usage = |&(group, copy): &(usize, usize)| {
         let Weight { cores, state, .. } = groups[group][copy].1;
         (cores / worker.cores.max(1.0)).max(state / worker.budget.max(1.0))

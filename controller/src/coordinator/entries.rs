@@ -1,13 +1,14 @@
 //! The layout as etcd's keys and values.
 //!
-//! Each value is a `Layout`: the workers, or some of one pipeline's jobs with the instances that
-//! they were given to. So any mixture of old and new values, as a leader that dies between two
-//! transactions leaves, still says only true things.
+//! Each value is a `Layout`: the workers, or some of one worker's jobs with the instance that they
+//! were given to. So any mixture of old and new values, as a leader that dies between two
+//! transactions leaves, still says only true things. And a failover rewrites only the values of the
+//! workers that take over, however large the pipelines.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use prost::Message;
-use tailrace_proto::{Job, Layout, PipelineLayout};
+use tailrace_proto::{Job, Layout, PipelineLayout, WorkerLayout};
 
 const WORKERS: &str = "workers";
 const VALUE_BYTES: usize = 256 << 10;
@@ -22,17 +23,25 @@ pub type Edit = (String, Option<Vec<u8>>);
 pub fn split(layout: &Layout) -> Entries {
     let workers = Layout { workers: layout.workers.clone(), ..Layout::default() };
     let mut entries = Entries::from([(WORKERS.to_owned(), workers.encode_to_vec())]);
+    let mut by_worker: BTreeMap<&str, Vec<(u64, &Job)>> = BTreeMap::new();
     for pipeline in &layout.pipelines {
         // A job too large for any value is left out, and a new leader makes it again.
-        let jobs = pipeline.jobs.iter().filter(|job| job.encoded_len() <= TRANSACTION_BYTES);
-        let parts = pack(jobs.cloned(), Job::encoded_len, VALUE_BYTES, usize::MAX);
+        for job in pipeline.jobs.iter().filter(|job| job.encoded_len() <= TRANSACTION_BYTES) {
+            by_worker.entry(&job.worker).or_default().push((pipeline.incarnation, job));
+        }
+    }
+    for worker in &layout.workers {
+        let jobs = by_worker.remove(&*worker.id).into_iter().flatten();
+        let parts = pack(jobs, |(_, job)| job.encoded_len(), VALUE_BYTES, usize::MAX);
         for (index, jobs) in parts.into_iter().enumerate() {
-            let used: BTreeSet<&String> = jobs.iter().map(|job| &job.worker).collect();
-            let workers = layout.workers.iter().filter(|w| used.contains(&w.id)).cloned().collect();
-            let incarnation = pipeline.incarnation;
-            let part = PipelineLayout { incarnation, jobs, ..PipelineLayout::default() };
-            let value = Layout { pipelines: vec![part], workers, ..Layout::default() };
-            entries.insert(format!("jobs/{}/{index}", pipeline.name), value.encode_to_vec());
+            let pipeline = |jobs: &[(u64, &Job)]| PipelineLayout {
+                incarnation: jobs[0].0,
+                jobs: jobs.iter().map(|&(_, job)| job.clone()).collect(),
+                ..PipelineLayout::default()
+            };
+            let pipelines = jobs.chunk_by(|a, b| a.0 == b.0).map(pipeline).collect();
+            let value = Layout { pipelines, workers: vec![worker.clone()], ..Layout::default() };
+            entries.insert(format!("on/{}/{index}", worker.id), value.encode_to_vec());
         }
     }
     entries
@@ -42,16 +51,18 @@ pub fn split(layout: &Layout) -> Entries {
 pub fn join(entries: &Entries) -> Layout {
     let decode = |value: &Vec<u8>| Layout::decode(&**value).ok();
     let workers = entries.get(WORKERS).and_then(decode).unwrap_or_default().workers;
-    let mut pipelines = Vec::new();
+    let by_id: BTreeMap<&String, &WorkerLayout> = workers.iter().map(|w| (&w.id, w)).collect();
+    let mut jobs: BTreeMap<u64, Vec<Job>> = BTreeMap::new();
     for part in entries.values().filter_map(decode) {
-        let current = part.workers.iter().filter(|worker| workers.contains(worker));
+        let current = part.workers.iter().filter(|worker| by_id.get(&worker.id) == Some(worker));
         let current: BTreeSet<&String> = current.map(|worker| &worker.id).collect();
-        for mut pipeline in part.pipelines {
-            pipeline.jobs.retain(|job| current.contains(&job.worker));
-            pipelines.push(pipeline);
+        for pipeline in part.pipelines {
+            let held = pipeline.jobs.into_iter().filter(|job| current.contains(&job.worker));
+            jobs.entry(pipeline.incarnation).or_default().extend(held);
         }
     }
-    Layout { pipelines, workers, ..Layout::default() }
+    let pipeline = |(incarnation, jobs)| PipelineLayout { incarnation, jobs, ..Default::default() };
+    Layout { pipelines: jobs.into_iter().map(pipeline).collect(), workers, ..Layout::default() }
 }
 
 /// The transactions that turn `old` into `new`. There is always one, to check the leadership.

@@ -3,7 +3,7 @@
 //! Specs and target states are in the store's pipeline records alone, so that each change is one
 //! write. Losing the coordinator's data costs a restart of the jobs, and nothing else.
 
-mod entries;
+pub mod entries;
 mod etcd;
 
 use async_trait::async_trait;

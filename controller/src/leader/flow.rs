@@ -68,11 +68,10 @@ fn claimants(report: &FlowReport, throttler: &str) -> Vec<u64> {
 /// What the heartbeat says of the pipeline's jobs on that worker, if anything.
 fn report_of(pipeline: &Pipeline, request: &HeartbeatRequest) -> Option<FlowReport> {
     let FlowReport { sequence, claims, standings } = request.flow.as_ref()?;
-    let jobs = pipeline.jobs.iter().filter(|tracked| tracked.is_on(request) && !tracked.revoked);
-    let jobs: BTreeMap<u64, _> = jobs.map(|tracked| (tracked.job.id, &tracked.job)).collect();
-    let claims: Vec<_> = claims.iter().filter(|c| jobs.contains_key(&c.job)).cloned().collect();
+    let own = |id| pipeline.jobs.get(id).filter(|it| it.is_on(request) && !it.revoked);
+    let claims: Vec<_> = claims.iter().filter(|claim| own(claim.job).is_some()).cloned().collect();
     let standing = |&standing: &SourceStanding| {
-        let job = jobs.get(&standing.job)?;
+        let job = &own(standing.job)?.job;
         let is_starting = job.leases.is_empty() && is_starting(pipeline, &job.computation);
         Some(if is_starting { SourceStanding { slowest: BEGINNING, ..standing } } else { standing })
     };

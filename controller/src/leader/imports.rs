@@ -1,6 +1,8 @@
 //! The records of pipelines that are being imported. Like the commands, each change has taken
 //! effect once [`Leader::is_stored`] says so.
 
+use std::time::Duration;
+
 use tailrace_model::time::Micros;
 use tailrace_proto::PipelineRecord;
 
@@ -8,7 +10,28 @@ use super::Leader;
 use crate::Error;
 use crate::pipeline::Pipeline;
 
+/// A shared store deletes a removed partition's data in the background, and could take some of an
+/// import's with it, since that has the same ids.
+const SWEEP: Duration = Duration::from_secs(120);
+
 impl Leader {
+    pub(super) fn note_removal(&mut self, incarnation: u64) {
+        let awake = self.lease_manager.awake();
+        self.removed.retain(|_, at| awake < *at + SWEEP);
+        self.removed.insert(incarnation, awake);
+    }
+
+    pub(crate) fn require_swept(&self, name: &str, incarnation: u64) -> Result<(), Error> {
+        let until = self.removed.get(&incarnation).map_or(Duration::ZERO, |at| *at + SWEEP);
+        match until.saturating_sub(self.lease_manager.awake()) {
+            Duration::ZERO => Ok(()),
+            left => Err(Error::Refused(format!(
+                "the store is still clearing away an earlier copy of {name}; import it in {}s",
+                left.as_secs() + 1
+            ))),
+        }
+    }
+
     pub(crate) fn admit_import(&self, name: &str, incarnation: u64) -> Result<(), Error> {
         if self.record(name)?.is_some() {
             return Err(Error::Refused(format!(

@@ -2,18 +2,20 @@
 
 mod commands;
 mod flow;
+mod heartbeats;
 mod imports;
 mod readiness;
 mod shadows;
 mod views;
 
-use std::collections::BTreeMap;
-use std::time::Instant;
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use prost::Message;
 use prost::bytes::Bytes;
 use tailrace_model::time::{self, Micros};
-use tailrace_proto::{ConfigRecord, HeartbeatRequest, Job, Layout};
+use tailrace_proto::{ConfigRecord, Job, Layout};
 use tailrace_store::{Lease, PartitionId, Term};
 
 pub use self::shadows::Draft;
@@ -50,6 +52,8 @@ pub struct Leader {
     pipelines: BTreeMap<String, Pipeline>,
     /// Why these records cannot be used, by key.
     unreadable: BTreeMap<String, String>,
+    /// The incarnations that it has lately removed, with how long it had then been awake.
+    removed: BTreeMap<u64, Duration>,
     /// By the same keys as `pipelines`.
     flows: BTreeMap<String, flow::Flow>,
     /// By the key of the live version.
@@ -63,7 +67,19 @@ pub struct Leader {
     staged_config: Option<ConfigRecord>,
     job_manager: JobManager,
     lease_manager: LeaseManager,
+    /// By the id of a job or a standby: the key of its pipeline.
+    homes: HashMap<u64, Arc<str>>,
+    has_news: bool,
+    /// The workers' revision, and whether they were settled and awaited, at the last survey.
+    roster: Option<(u64, bool, bool)>,
+    /// The JobManager's counts may be wrong. Placing jobs keeps them right.
+    is_miscounted: bool,
+    reconsidered: u64,
     layout: Layout,
+    /// By incarnation: its place among the layout's pipelines.
+    listed: BTreeMap<u64, usize>,
+    /// The workers' revision, when they were last compared with the layout's.
+    listed_workers: u64,
     last_version: u64,
     /// The coordinator holds `layout` for certain, and it is of this term.
     is_published: bool,
@@ -86,6 +102,7 @@ impl Leader {
         let mut leader = Self {
             pipelines: BTreeMap::new(),
             unreadable: BTreeMap::new(),
+            removed: BTreeMap::new(),
             flows: BTreeMap::new(),
             shadowings: BTreeMap::new(),
             beat: term << TERM_SHIFT,
@@ -95,7 +112,14 @@ impl Leader {
             staged_config: None,
             job_manager: JobManager::new(term << TERM_SHIFT),
             lease_manager: LeaseManager::new(&layout.workers),
+            homes: HashMap::new(),
+            has_news: false,
+            roster: None,
+            is_miscounted: true,
+            reconsidered: 0,
             layout: Layout::default(),
+            listed: BTreeMap::new(),
+            listed_workers: 0,
             last_version: term << TERM_SHIFT,
             is_published: false,
             standalone: false,
@@ -105,8 +129,9 @@ impl Leader {
         };
         records.into_iter().for_each(|(key, bytes)| leader.load(key, &bytes));
         leader.settle_reigns();
-        let instance =
-            |id: &String| layout.workers.iter().find(|w| w.id == *id).map(|w| w.instance);
+        let instances: BTreeMap<_, _> =
+            layout.workers.iter().map(|w| (&w.id, w.instance)).collect();
+        let instance = |id: &String| instances.get(id).copied();
         for pipeline in leader.pipelines.values_mut() {
             let incarnation = pipeline.record.incarnation;
             let holds_its_leases = |job: &&Job| {
@@ -116,9 +141,8 @@ impl Leader {
                 })
             };
             let listed = layout.pipelines.iter().filter(|listed| listed.incarnation == incarnation);
-            for job in listed.clone().flat_map(|listed| &listed.jobs).filter(holds_its_leases) {
-                instance(&job.worker).inspect(|&instance| pipeline.adopt(job.clone(), instance));
-            }
+            let jobs = listed.clone().flat_map(|listed| &listed.jobs).filter(holds_its_leases);
+            pipeline.adopt(jobs.filter_map(|job| Some((job, instance(&job.worker)?))));
             let standbys = listed.flat_map(|listed| &listed.standbys);
             for standby in standbys.filter(|_| !record::is_at_rest(&pipeline.record)) {
                 instance(&standby.worker)
@@ -126,7 +150,8 @@ impl Leader {
             }
             pipeline.standbys.match_children(&pipeline.record);
         }
-        Self { layout, ..leader }
+        leader.find_homes();
+        leader
     }
 
     /// With no pipelines, for a worker in the same process.
@@ -156,33 +181,6 @@ impl Leader {
         }
     }
 
-    /// False if the worker is refused, because a newer process has its id.
-    pub fn heartbeat(&mut self, request: &HeartbeatRequest, now: Instant) -> bool {
-        if !self.lease_manager.admit(request, now) {
-            let HeartbeatRequest { worker, address, .. } = request;
-            self.tell_once(Notice::Warning(format!(
-                "two workers have the id {worker}; the older, at {address}, gets no jobs"
-            )));
-            return false;
-        }
-        let mut notices = Vec::new();
-        for pipeline in self.pipelines.values_mut() {
-            let prefix = match (self.standalone, pipeline.is_shadow()) {
-                (true, _) => String::new(),
-                (_, true) => format!("{}'s shadow: ", pipeline.name),
-                _ => format!("{}: ", pipeline.name),
-            };
-            notices.extend(pipeline.observe(request, &prefix));
-        }
-        notices.into_iter().for_each(|notice| self.tell_once(notice));
-        true
-    }
-
-    /// The call that the worker keeps open has ended.
-    pub fn disconnect(&mut self, worker: &str, instance: u64, now: Instant) {
-        self.lease_manager.disconnect(worker, instance, now);
-    }
-
     /// Call it at least every half second. Writes come first, so a layout shows a new partition
     /// together with its job.
     pub fn step(&mut self, now: Instant) -> Option<Effect> {
@@ -190,14 +188,15 @@ impl Leader {
         self.step_shadows(now);
         let Self { pipelines, lease_manager, job_manager, settings, .. } = self;
         self.balancer.step(pipelines, lease_manager, job_manager, settings, now);
+        self.pipelines.values_mut().for_each(|pipeline| pipeline.review(now));
         // Until it has published, a leader has nothing to answer workers with.
         if self.is_published {
             if let Some(config) = &self.staged_config {
                 return Some(Effect::Configure(config.clone()));
             }
-            for (key, pipeline) in &mut self.pipelines {
-                let mut listed = self.layout.pipelines.iter().map(|listed| listed.incarnation);
-                let is_listed = listed.any(|listed| listed == pipeline.record.incarnation);
+            for (key, pipeline) in self.pipelines.iter_mut().filter(|(_, it)| !it.is_steady()) {
+                self.reconsidered += pipeline.jobs.len() as u64;
+                let is_listed = self.listed.contains_key(&pipeline.record.incarnation);
                 if let Some(write) =
                     pipeline.step(&mut self.job_manager, &self.settings, is_listed, now)
                 {
@@ -205,16 +204,40 @@ impl Leader {
                 }
             }
         }
-        let pipelines: Vec<_> = self.pipelines.values().filter_map(Pipeline::layout).collect();
-        let workers = self.lease_manager.layout();
         let copy_rate = if self.standalone { 0 } else { self.settings.copy_rate };
-        let layout = Layout { version: self.last_version, pipelines, workers, copy_rate };
-        if self.is_published && layout == self.layout {
+        let is_current =
+            self.is_published && copy_rate == self.layout.copy_rate && self.is_listed();
+        self.listed_workers = self.lease_manager.revision;
+        self.pipelines.values_mut().for_each(|pipeline| pipeline.is_unlisted = false);
+        if is_current {
             self.outage = None;
             return None;
         }
-        (self.last_version, self.is_published) = (self.last_version + 1, false);
-        Some(Effect::Publish(Layout { version: self.last_version, ..layout }))
+        self.find_homes();
+        self.last_version += 1;
+        (self.is_published, self.is_miscounted) = (false, true);
+        Some(Effect::Publish(Layout {
+            version: self.last_version,
+            pipelines: self.pipelines.values().filter_map(Pipeline::layout).collect(),
+            workers: self.lease_manager.layout(),
+            copy_rate,
+        }))
+    }
+
+    /// Whether the layout has the workers and the pipelines as they are.
+    fn is_listed(&self) -> bool {
+        let is_listed = |pipeline: &Pipeline| {
+            let listed = self.listed.get(&pipeline.record.incarnation);
+            pipeline.layout().as_ref() == listed.map(|&at| &self.layout.pipelines[at])
+        };
+        (self.listed_workers == self.lease_manager.revision
+            || self.lease_manager.layout() == self.layout.workers)
+            && self.pipelines.values().filter(|pipeline| pipeline.is_unlisted).all(is_listed)
+    }
+
+    /// How many jobs its steps have gone through: a measure of its work that needs no clock.
+    pub fn reconsidered(&self) -> u64 {
+        self.reconsidered
     }
 
     /// Revokes the jobs of workers that are gone, and counts the rest.
@@ -224,30 +247,48 @@ impl Leader {
             self.unheard_notices.extend(notices);
         }
         let leases = &self.lease_manager;
-        self.job_manager.survey(leases, self.standalone || leases.is_settled());
-        for pipeline in self.pipelines.values_mut() {
-            pipeline.jobs.revoke(|tracked| !leases.is_live(&tracked.job.worker, tracked.instance));
-            pipeline.standbys.retain(|it| leases.is_live(&it.standby.worker, it.instance));
-            for computation in &pipeline.computations {
-                let jobs = pipeline.jobs.of(&computation.name).filter(|job| !job.revoked);
-                let standbys = pipeline.standbys.iter().map(|tracked| &tracked.standby);
-                let standbys = standbys.filter(|standby| standby.computation == computation.name);
-                for worker in jobs.map(|job| &job.job.worker).chain(standbys.map(|s| &s.worker)) {
-                    self.job_manager.count(worker, computation);
-                }
+        let is_settled = self.standalone || leases.is_settled();
+        let roster = (leases.revision, is_settled, leases.is_awaiting_workers());
+        if self.roster.replace(roster) != Some(roster) {
+            for pipeline in self.pipelines.values_mut() {
+                pipeline.jobs.revoke(|it| !leases.is_live(&it.job.worker, it.instance));
+                pipeline.standbys.retain(|it| leases.is_live(&it.standby.worker, it.instance));
+                pipeline.wake();
+            }
+        } else if !self.is_miscounted {
+            return;
+        }
+        self.is_miscounted = false;
+        self.job_manager.survey(leases, is_settled);
+        for pipeline in self.pipelines.values() {
+            let computations: BTreeMap<_, _> =
+                pipeline.computations.iter().map(|it| (&it.name, it)).collect();
+            let jobs = pipeline.jobs.iter().filter(|tracked| !tracked.revoked);
+            let jobs = jobs.map(|it| (&it.job.worker, &it.job.computation));
+            let standbys = pipeline.standbys.iter();
+            let standbys = standbys.map(|it| (&it.standby.worker, &it.standby.computation));
+            for (worker, name) in jobs.chain(standbys) {
+                computations.get(name).inspect(|it| self.job_manager.count(worker, it));
             }
         }
+    }
+
+    pub(crate) fn wake_all(&mut self) {
+        self.pipelines.values_mut().for_each(Pipeline::wake);
     }
 
     /// `generations` is the store's answer to a grant, and otherwise empty.
     pub fn done(&mut self, effect: Effect, generations: Vec<Lease>) {
         match effect {
-            Effect::Write { key, write: Write::RemovePipeline(_) } => {
+            Effect::Write { key, write: Write::RemovePipeline(incarnation) } => {
                 self.pipelines.remove(&key);
+                self.note_removal(incarnation);
             }
             Effect::Write { key, write } => {
                 if let Some(pipeline) = self.pipelines.get_mut(&key) {
                     let was_shadow = pipeline.is_shadow();
+                    let places = matches!(&write, Write::Grant(grant) if !grant.is_empty());
+                    self.is_miscounted |= !places && !pipeline.jobs.is_empty();
                     pipeline.written(write, generations);
                     if was_shadow && !pipeline.is_shadow() {
                         self.settle_reigns();
@@ -257,14 +298,19 @@ impl Leader {
             Effect::Configure(config) => {
                 self.staged_config.take_if(|staged| *staged == config);
                 (self.settings, self.config) = (Settings::of(&config), config);
+                self.wake_all();
             }
-            Effect::Publish(layout) => (self.layout, self.is_published) = (layout, true),
+            Effect::Publish(layout) => {
+                self.listed = layout.pipelines.iter().map(|it| it.incarnation).zip(0..).collect();
+                (self.layout, self.is_published) = (layout, true);
+            }
         }
     }
 
     /// `effect` may or may not have landed. What comes next is decided anew.
     pub fn unavailable(&mut self, effect: &Effect, cause: String) {
         self.tell_once(Notice::Outage(cause.clone()));
+        self.is_miscounted = true;
         let is_etcd = matches!(effect, Effect::Publish(_));
         let code = if is_etcd { "etcd_unavailable" } else { "store_unavailable" };
         self.outage = Some(Reason::new(code, cause));

@@ -1,6 +1,6 @@
 //! What clients read.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use tailrace_proto::{Balance, Config, PipelineState, PipelineStatus, WorkerReport};
 
@@ -36,7 +36,7 @@ impl Leader {
     }
 
     fn summary(&self, pipeline: &Pipeline) -> PipelineStatus {
-        let no_worker = (!self.standalone && self.lease_manager.layout().is_empty())
+        let no_worker = (!self.standalone && self.lease_manager.is_empty())
             .then(|| Reason::new("no_workers", "no worker is connected; start `tailrace worker`"));
         let status = status::of(pipeline, self.outage.as_ref().or(no_worker.as_ref()));
         let expires_at = status.deleted_at.map(|at| at.saturating_add(self.retention()));
@@ -67,14 +67,26 @@ impl Leader {
     }
 
     pub fn workers(&self) -> Vec<WorkerReport> {
-        let count = |report: WorkerReport| {
-            let jobs = self.pipelines.values().flat_map(|pipeline| pipeline.jobs.iter());
-            let jobs = jobs.filter(|tracked| !tracked.revoked && tracked.job.worker == report.id);
-            let standbys = self.pipelines.values().flat_map(|pipeline| pipeline.standbys.iter());
-            let standbys = standbys.filter(|tracked| tracked.standby.worker == report.id);
-            WorkerReport { jobs: jobs.count() as u32, standbys: standbys.count() as u32, ..report }
-        };
-        self.lease_manager.reports().map(count).collect()
+        let mut reports: BTreeMap<_, _> =
+            self.lease_manager.reports().map(|report| (report.id.clone(), report)).collect();
+        for pipeline in self.pipelines.values() {
+            for tracked in pipeline.jobs.iter().filter(|tracked| !tracked.revoked) {
+                reports.get_mut(&tracked.job.worker).into_iter().for_each(|it| it.jobs += 1);
+            }
+            for tracked in pipeline.standbys.iter() {
+                reports
+                    .get_mut(&tracked.standby.worker)
+                    .into_iter()
+                    .for_each(|it| it.standbys += 1);
+            }
+        }
+        reports.into_values().collect()
+    }
+
+    /// What the history keeps of each pipeline that [`Self::list`] shows.
+    pub fn samples(&self) -> Vec<PipelineStatus> {
+        let is_live = |it: &&Pipeline| !it.is_shadow() && it.record.deleted_at.is_none();
+        self.pipelines.values().filter(is_live).map(status::sample).collect()
     }
 
     pub fn balance(&self) -> Balance {

@@ -16,6 +16,7 @@ mod after;
 mod cut;
 mod placement;
 mod rescale;
+mod steady;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -23,7 +24,8 @@ use std::time::{Duration, Instant};
 
 use tailrace_model::plan::Plan;
 use tailrace_proto::{
-    HeartbeatRequest, Job, JobState, PauseRecord, PipelineLayout, PipelineRecord, PipelineState,
+    HeartbeatRequest, Job, JobState, JobStatus, PauseRecord, PipelineLayout, PipelineRecord,
+    PipelineState,
 };
 use tailrace_store::PartitionId;
 
@@ -107,6 +109,9 @@ pub struct Pipeline {
     pub expired: bool,
     /// While it is being imported: the partitions whose leases are to be raised.
     pub owed_leases: Vec<u64>,
+    /// Its part of the layout may differ from the one that was last published.
+    pub is_unlisted: bool,
+    steady_until: Option<Instant>,
     /// Written until that succeeds, since an attempt that failed may have landed.
     staged: Option<PipelineRecord>,
     /// The sources whose concurrency has changed since their jobs were made.
@@ -139,6 +144,8 @@ impl Pipeline {
             failure: None,
             expired: false,
             owed_leases: Vec::new(),
+            is_unlisted: true,
+            steady_until: None,
             staged: None,
             regroup: BTreeSet::new(),
             cap: 0,
@@ -148,16 +155,19 @@ impl Pipeline {
         })
     }
 
-    /// Takes over a job of an earlier leader, whose leases are still the store's.
-    pub fn adopt(&mut self, job: Job, instance: u64) {
-        let mut maps = self.record.partition_maps.iter();
-        let fits = maps.find(|map| map.computation == job.computation).is_some_and(|map| {
-            let ids: BTreeSet<u64> = map.partitions.iter().map(|partition| partition.id).collect();
-            job.leases.iter().all(|lease| ids.contains(&lease.partition))
-        });
-        if fits && !record::is_at_rest(&self.record) {
-            self.jobs.totals.inherit(job.id);
-            self.jobs.add(Job { yields: false, ..job }, instance);
+    /// Takes over jobs of an earlier leader, whose leases are still the store's. Each comes with
+    /// its worker's instance.
+    pub fn adopt<'a>(&mut self, jobs: impl Iterator<Item = (&'a Job, u64)>) {
+        let maps = self.record.partition_maps.iter();
+        let ids: BTreeMap<&String, BTreeSet<u64>> = maps
+            .map(|map| (&map.computation, map.partitions.iter().map(|p| p.id).collect()))
+            .collect();
+        for (job, instance) in jobs.filter(|_| !record::is_at_rest(&self.record)) {
+            let own = ids.get(&job.computation);
+            if own.is_some_and(|own| job.leases.iter().all(|it| own.contains(&it.partition))) {
+                self.jobs.totals.inherit(job.id);
+                self.jobs.add(Job { yields: false, ..job.clone() }, instance);
+            }
         }
     }
 
@@ -176,6 +186,7 @@ impl Pipeline {
 
     pub fn stage(&mut self, record: PipelineRecord) {
         (self.staged, self.failure) = (Some(record), None);
+        self.wake();
     }
 
     pub fn is_stored(&self) -> bool {
@@ -210,22 +221,31 @@ impl Pipeline {
         (self.is_newly_demoted, self.failure) = (true, None);
     }
 
-    /// Returns the jobs' warnings and outages, each after `prefix`.
-    pub fn observe(&mut self, request: &HeartbeatRequest, prefix: &str) -> Vec<Notice> {
-        let mut notices = Vec::new();
-        let is_running = !record::is_at_rest(&self.record);
-        self.standbys.observe(request);
-        for tracked in self.jobs.observe(request).into_iter().filter(|_| is_running) {
-            let (name, Some(status)) = (&tracked.job.computation, &tracked.status) else {
-                continue;
-            };
-            let text = |message: &String| format!("{prefix}{}", attributed(name, message));
-            notices.extend(status.warnings.iter().map(text).map(Notice::Warning));
-            if status.state() == JobState::Paused && !status.needs_person {
-                notices.push(Notice::Outage(text(&status.reason)));
+    /// Takes one of the request's statuses. Returns its job's warnings and outage, after the
+    /// pipeline's name if `is_named`.
+    pub fn observe(
+        &mut self,
+        request: &HeartbeatRequest,
+        status: &JobStatus,
+        is_named: bool,
+    ) -> Vec<Notice> {
+        self.standbys.observe(request, status);
+        let is_shadow = self.is_shadow();
+        let job = self.jobs.observe(request, status);
+        let Some(job) = job.filter(|_| !record::is_at_rest(&self.record)) else {
+            return Vec::new();
+        };
+        let text = |message: &String| {
+            let message = attributed(&job.computation, message);
+            match (is_named, is_shadow) {
+                (false, _) => message,
+                (true, true) => format!("{}'s shadow: {message}", self.name),
+                (true, false) => format!("{}: {message}", self.name),
             }
-        }
-        notices
+        };
+        let is_out = status.state() == JobState::Paused && !status.needs_person;
+        let outage = is_out.then(|| Notice::Outage(text(&status.reason)));
+        status.warnings.iter().map(text).map(Notice::Warning).chain(outage).collect()
     }
 
     /// Moves on as far as it can without the store, and returns the write that it then needs.
@@ -343,6 +363,9 @@ impl Pipeline {
         let is_complete = self.is_complete();
         let completed = is_complete && self.record.pending.is_none();
         let drained = is_draining && self.jobs.iter().all(TrackedJob::is_drained);
+        if !is_complete {
+            self.settle(now);
+        }
         let pause = || self.record.pause.clone().filter(|_| !completed);
         (is_complete || drained).then(|| {
             let record = self.record.clone();
@@ -385,6 +408,7 @@ impl Pipeline {
 
     /// `generations` is the store's answer to a grant.
     pub fn written(&mut self, write: Write, generations: Vec<tailrace_store::Lease>) {
+        self.wake();
         match write {
             Write::Record(record) => self.recorded(record),
             Write::Grant(_) if self.record.importing != 0 => self.owed_leases.clear(),

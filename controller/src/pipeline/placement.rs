@@ -9,7 +9,6 @@ use crate::computation_controller::{ComputationController, Group};
 use crate::job_manager::{JobManager, Placement};
 use crate::jobs::TrackedJob;
 use crate::lease_manager::Grant;
-use crate::record;
 use crate::standbys::TrackedStandby;
 
 impl Pipeline {
@@ -37,7 +36,10 @@ impl Pipeline {
         for (computation, map) in self.computations.iter().zip(&self.record.partition_maps) {
             let jobs = || self.jobs.of(&computation.name);
             let stays = !self.regroup.contains(&computation.name);
-            let running = jobs().filter(|_| stays).map(TrackedJob::group).collect();
+            let running = jobs()
+                .filter(|_| stays && computation.is_source())
+                .map(TrackedJob::group)
+                .collect();
             let mut wanted: BTreeSet<Group> =
                 computation.groups(map, running, manager.cores(), self.cap).into_iter().collect();
             let mut lacks_discoverer = computation.is_source();
@@ -63,8 +65,8 @@ impl Pipeline {
         if manager.is_awaiting_workers() && !missing.is_empty() {
             return None;
         }
-        let replaced =
-            self.jobs.iter().filter(|t| !t.revoked && grant.replaces.contains(&t.job.id));
+        let replaced = grant.replaces.iter().filter_map(|&id| self.jobs.get(id));
+        let replaced = replaced.filter(|tracked| !tracked.revoked);
         replaced.for_each(|tracked| manager.discount(&tracked.job.worker));
         for (computation, group, discovers) in missing {
             grant.placements.push(self.place(computation, group, discovers, manager)?);
@@ -90,7 +92,7 @@ impl Pipeline {
         discovers: bool,
         manager: &mut JobManager,
     ) -> Option<Placement> {
-        let last = self.jobs.of(&computation.name).find(|tracked| tracked.group() == partitions);
+        let last = self.jobs.holding(&partitions).find(|it| it.job.computation == computation.name);
         let is_open = |worker: &str| manager.instance(worker).is_some();
         let chosen = last.and_then(|last| self.standbys.get(last.successor?));
         let drained = last.filter(|last| !last.revoked && last.is_drained() && chosen.is_none());
@@ -117,10 +119,10 @@ impl Pipeline {
 
     /// Gives each job as many standbys as it should have, as far as there are other workers.
     pub(super) fn reconcile_standbys(&mut self, manager: &mut JobManager) {
-        let groups: BTreeSet<Group> = self.jobs.iter().map(TrackedJob::group).collect();
-        self.standbys
-            .retain(|s| s.child().is_some() || (groups.contains(&s.group()) && !s.is_newborn));
-        for computation in &self.computations {
+        let has_job = |s: &TrackedStandby| self.jobs.holding(&s.group()).next().is_some();
+        self.standbys.retain(|s| s.child().is_some() || (has_job(s) && !s.is_newborn));
+        let has_any = self.standbys.iter().len() > 0;
+        for computation in self.computations.iter().filter(|it| has_any || it.standbys > 0) {
             for tracked in self.jobs.of(&computation.name) {
                 let group = tracked.group();
                 if group.is_empty() || self.moving.contains(&group) {
@@ -139,7 +141,8 @@ impl Pipeline {
                 for _ in kept.len()..wanted {
                     let ran = BTreeSet::new();
                     if let Some(worker) = manager.choose(computation, &self.holders(&group), &ran) {
-                        self.standbys.add(computation, self.partitions(&group), worker, manager);
+                        let partitions = self.partitions(&computation.name, &group);
+                        self.standbys.add(computation, partitions, worker, manager);
                     }
                 }
             }
@@ -148,14 +151,15 @@ impl Pipeline {
 
     /// The workers that have a copy of these partitions: their job's, and their standbys'.
     pub fn holders<'a>(&'a self, group: &'a [u64]) -> Vec<&'a str> {
-        let jobs = self.jobs.iter().filter(|tracked| !tracked.revoked && tracked.group() == group);
+        let jobs = self.jobs.holding(group).filter(|tracked| !tracked.revoked);
         let standbys = self.standbys.of(group).map(|tracked| tracked.standby.worker.as_str());
         jobs.map(|tracked| tracked.job.worker.as_str()).chain(standbys).collect()
     }
 
-    pub fn partitions(&self, group: &[u64]) -> Vec<Partition> {
-        let mut partitions: Vec<_> =
-            record::partitions(&self.record).filter(|p| group.contains(&p.id)).cloned().collect();
+    pub fn partitions(&self, computation: &str, group: &[u64]) -> Vec<Partition> {
+        let maps = self.record.partition_maps.iter().filter(|map| map.computation == computation);
+        let all = maps.flat_map(|map| &map.partitions);
+        let mut partitions: Vec<_> = all.filter(|p| group.contains(&p.id)).cloned().collect();
         partitions.sort_by_key(|partition| group.iter().position(|id| *id == partition.id));
         partitions
     }

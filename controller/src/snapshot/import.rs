@@ -105,15 +105,18 @@ impl Session {
         }
         let incarnation = record.incarnation;
         self.leader().admit_import(name, incarnation)?;
+        for key in self.steer(|leader| leader.discard_imports(name, incarnation, manifest.id)) {
+            self.stored(&key).await?;
+        }
+        if in_time(self.store.id()).await? != 0 {
+            self.leader().require_swept(name, incarnation)?;
+        }
         let mut logs = BTreeMap::new();
         for &exported in &manifest.heads {
             let id = PartitionId { pipeline: incarnation, partition: exported.partition };
             let wanted = exported.lease.max(in_time(self.store.head(id)).await?.lease + 1);
             let log = Log { exported, wanted, head: Head::default(), uncleared: Some(Vec::new()) };
             logs.insert(exported.partition, log);
-        }
-        for key in self.steer(|leader| leader.discard_imports(name, incarnation, manifest.id)) {
-            self.stored(&key).await?;
         }
         let key =
             self.steer(|leader| leader.begin_import(name, record, manifest.id, time::now()))?;

@@ -7,8 +7,8 @@ use prost::Message;
 use tailrace_model::key;
 use tailrace_model::spec::Submission;
 use tailrace_proto::{
-    ApplyRequest, ApplyResponse, Following, HeartbeatRequest, Layout, Load, LogPlace,
-    PipelineRecord, PipelineState, PipelineStatus, Settled, Standby,
+    ApplyRequest, ApplyResponse, Following, HeartbeatRequest, HeartbeatResponse, Layout, Load,
+    LogPlace, PipelineRecord, PipelineState, PipelineStatus, Settled, Standby,
 };
 use tailrace_store::PartitionId;
 
@@ -142,6 +142,10 @@ impl Scene {
             }
             self.follow();
         }
+        if !self.store_is_down {
+            self.leader.wake_all();
+            assert_eq!(self.leader.step(self.now), None, "a steady pipeline had something to do");
+        }
         self.notices.extend(self.leader.take_notices());
     }
 
@@ -182,6 +186,11 @@ impl Scene {
                 assert!(held.insert(id), "two jobs hold {id:?}");
             }
         }
+        let differences = vec![layout.difference_from(&self.layout).encode_to_vec().into()];
+        self.layout.update(&mut HeartbeatResponse { differences, ..Default::default() });
+        let mut expected = layout.clone();
+        expected.pipelines.sort_by_key(|pipeline| pipeline.incarnation);
+        assert_eq!(self.layout, expected, "the difference is wrong");
         (self.last_version, self.layout) = (layout.version, layout.clone());
     }
 

@@ -154,11 +154,14 @@ async fn another_snapshot_replaces_what_a_failed_import_left() {
     larger.append(id(2), 1, 7, "one more".into()).await.unwrap();
     let (mut gapped, whole) = (export(&larger).await.unwrap(), export(&smaller).await.unwrap());
     gapped.remove(3);
-    for to in [own, postgres().await] {
-        assert!(matches!(import(&to, &gapped).await, Err(Error::Invalid(_))));
-        import(&to, &whole).await.unwrap();
-        assert_copied(&*smaller, &*to).await;
-    }
+    assert!(matches!(import(&own, &gapped).await, Err(Error::Invalid(_))));
+    import(&own, &whole).await.unwrap();
+    assert_copied(&*smaller, &*own).await;
+
+    let shared = postgres().await;
+    assert!(matches!(import(&shared, &gapped).await, Err(Error::Invalid(_))));
+    let refusal = import(&shared, &whole).await.unwrap_err().to_string();
+    assert!(refusal.contains("still clearing away"), "{refusal}");
 }
 
 #[tokio::test]

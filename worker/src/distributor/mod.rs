@@ -18,7 +18,7 @@ mod tests;
 mod watermark;
 mod wire;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
 
 use arrow::datatypes::SchemaRef;
@@ -39,6 +39,8 @@ use self::wire::Parcel;
 
 /// In groups of envelopes. Credits bound the bytes; this bounds the count.
 const MAILBOX_CAPACITY: usize = 4096;
+/// Up to this many workers are all connected beforehand, so that no job waits for a connection.
+const FULL_MESH: usize = 32;
 
 pub type Mailbox = mpsc::Receiver<Vec<Envelope>>;
 /// By stream: the columns that a job reads.
@@ -85,20 +87,20 @@ impl MessageDistributor {
     /// Takes routes and peers from the layout. A worker that it does not list has no peers.
     pub fn follow(&self, layout: &Layout, id: &str, instance: u64) {
         let listed = layout.workers.iter().any(|w| w.id == id && w.instance == instance);
+        let partners = (layout.workers.len() > FULL_MESH).then(|| partners(layout, id));
         let mut table = self.write();
         let mut before = std::mem::take(&mut table.peers);
         let mut by_id = HashMap::new();
         for worker in layout.workers.iter().filter(|worker| listed && worker.id != id) {
             let known = before.remove(&worker.instance);
             let known = known.filter(|(peer, _)| peer.address == worker.address);
-            let (peer, dialer) = known.unwrap_or_else(|| {
-                let (peer, mut dialer) = (Arc::new(Peer::new(worker)), JoinSet::new());
-                if id < worker.id.as_str() {
-                    let (credentials, peer) = (table.credentials.clone(), Arc::clone(&peer));
-                    dialer.spawn(exchange::dial(self.clone(), credentials, instance, peer));
-                }
-                (peer, dialer)
-            });
+            let (peer, mut dialer) =
+                known.unwrap_or_else(|| (Arc::new(Peer::new(worker)), JoinSet::new()));
+            let is_needed = partners.as_ref().is_none_or(|partners| partners.contains(&*worker.id));
+            if is_needed && dialer.is_empty() && id < worker.id.as_str() {
+                let (credentials, peer) = (table.credentials.clone(), Arc::clone(&peer));
+                dialer.spawn(exchange::dial(self.clone(), credentials, instance, peer));
+            }
             by_id.insert(&worker.id, Arc::clone(&peer));
             table.peers.insert(worker.instance, (peer, dialer));
         }
@@ -165,6 +167,15 @@ impl MessageDistributor {
     fn write(&self) -> RwLockWriteGuard<'_, Table> {
         self.table.write().unwrap_or_else(PoisonError::into_inner)
     }
+}
+
+/// The workers that have, or stand by for, a job of a pipeline in which worker `id` does too.
+fn partners<'a>(layout: &'a Layout, id: &str) -> HashSet<&'a str> {
+    let workers = layout.pipelines.iter().map(|pipeline| {
+        let standbys = pipeline.standbys.iter().map(|standby| standby.worker.as_str());
+        pipeline.jobs.iter().map(|job| job.worker.as_str()).chain(standbys)
+    });
+    workers.filter(|workers| workers.clone().any(|worker| worker == id)).flatten().collect()
 }
 
 fn by_destination(

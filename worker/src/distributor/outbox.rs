@@ -11,11 +11,30 @@ use super::{Ack, CLOSED, ChannelId, Envelope, Frame, Leases, Marks};
 use crate::messages::Messages;
 use crate::step::Step;
 
-/// Progress with no rows waits this long, so that a trickle is not multiplied by the partitions.
-const COALESCE: Micros = 10 * MILLISECOND;
 const PROBE: Micros = 250 * MILLISECOND;
-/// A watermark that moves without the frontier is never acknowledged, so it is repeated.
-const REFRESH: Micros = 2 * SECOND;
+
+/// How long a frame with no rows waits. It grows with the consumer's partitions, so that an origin
+/// sends only so many such frames a second however many channels it has.
+#[derive(Debug, Clone, Copy)]
+struct Pace {
+    /// For progress, so that a trickle is not multiplied by the partitions.
+    coalesce: Micros,
+    /// For a frame that says only that time has passed.
+    renew: Micros,
+    /// A watermark that moves without the frontier is never acknowledged, so it is repeated.
+    refresh: Micros,
+}
+
+impl Pace {
+    fn of(range: KeyRange) -> Self {
+        let partitions = (u64::MAX / (range.last - range.first).max(1)).min(1024) as Micros;
+        Self {
+            coalesce: (partitions * MILLISECOND / 4).max(10 * MILLISECOND),
+            renew: (partitions * 8 * MILLISECOND).max(10 * MILLISECOND),
+            refresh: (partitions * 32 * MILLISECOND).max(2 * SECOND),
+        }
+    }
+}
 
 /// How far the origin has come, and what it promises from there on.
 type Progress = (u64, Marks);
@@ -32,6 +51,7 @@ pub struct Outbox {
     channel: Arc<ChannelId>,
     leases: Leases,
     range: KeyRange,
+    pace: Pace,
     clocked: bool,
     /// Every stretch with rows that is not yet persisted.
     chunks: VecDeque<Chunk>,
@@ -64,6 +84,7 @@ impl Outbox {
             channel: Arc::new(channel),
             leases: Leases { origin: lease, consumer: 0 },
             range,
+            pace: Pace::of(range),
             clocked,
             chunks: VecDeque::new(),
             bytes: 0,
@@ -86,10 +107,18 @@ impl Outbox {
     }
 
     /// Whether the consumer has said that it is exactly as far as the origin, and has been sent
-    /// the latest watermarks.
+    /// the latest watermarks. A renewal is not waited for: the last marks follow a drain anyway.
     pub fn is_settled(&self) -> bool {
-        let told = self.told.is_some_and(|(progress, _)| progress == self.head);
+        let told = self.told.is_some_and(|(told, _)| self.is_renewal(told, self.head));
         self.heard && told && self.persisted == self.head.0
+    }
+
+    /// Whether `new` differs from `old` by the clock alone, if at all.
+    fn is_renewal(&self, old: Progress, new: Progress) -> bool {
+        let news = |(frontier, marks): Progress| {
+            (frontier, (!self.clocked).then_some(marks.event), marks.idle.map(|idle| idle.hold))
+        };
+        news(old) == news(new)
     }
 
     /// Whether the consumer has more than the origin has produced since it restarted.
@@ -154,10 +183,12 @@ impl Outbox {
         let unanswered = !self.heard || self.persisted < progress.0;
         let (wait, probe) = match self.told {
             None => return self.tell(None, progress, true, step),
-            Some((told, _)) if told != progress => (COALESCE, false),
+            Some((told, _)) if !self.is_renewal(told, progress) => (self.pace.coalesce, false),
+            Some((told, _)) if told != progress && !unanswered => (self.pace.renew, false),
+            Some((told, _)) if told != progress => (self.pace.renew.min(PROBE), true),
             Some(_) if unanswered => (PROBE, true),
             Some(_) if progress.0 == CLOSED => return,
-            Some(_) => (REFRESH, false),
+            Some(_) => (self.pace.refresh, false),
         };
         if self.told.is_some_and(|(_, at)| step.is_due(at + wait)) {
             self.tell(None, progress, probe || unanswered, step);

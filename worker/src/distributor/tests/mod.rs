@@ -1,3 +1,4 @@
+mod idle;
 mod loopback;
 mod packets;
 
