@@ -1,5 +1,5 @@
 # Each target first installs whatever it needs and the machine lacks.
-.PHONY: demo cluster test simulate lint bench bench-functions bench-cluster check-deploy check-install check-new check-wheel
+.PHONY: demo cluster test test-s3-store simulate lint bench bench-functions bench-cluster bench-stores check-deploy check-install check-new check-wheel
 
 # Run a windowed pipeline on a dev build, with no outside service, and print its console's address.
 demo:
@@ -19,6 +19,12 @@ test:
 	cargo test --workspace --locked --no-run
 	scripts/check-sdks.sh test
 	scripts/with-services.sh sh -c 'cargo test --workspace --locked && pytest'
+
+# Run the cluster's fault and availability tests with S3 as the store.
+test-s3-store:
+	scripts/setup.sh test
+	cargo build --locked
+	TAILRACE_TEST_STORE=s3 scripts/with-services.sh pytest tests/e2e/test_cluster.py tests/e2e/test_availability.py
 
 # Run the simulator on 10,000 seeds, or on others with SEEDS=FIRST..END.
 SEEDS ?= 0..10000
@@ -47,6 +53,12 @@ bench-cluster:
 	bench/cluster rolling
 	bench/cluster crash
 	bench/cluster table
+
+# Measure each store's latency.
+bench-stores:
+	scripts/setup.sh test
+	cargo build --release --workspace --locked --example store_latency
+	scripts/with-services.sh bench/stores
 
 # Build, test and run each language's `tailrace new` project, or one with ONLY=LANGUAGE.
 check-new:

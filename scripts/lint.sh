@@ -12,7 +12,7 @@ cargo fmt --all --check
 "$(biome_program)" ci --error-on-warnings
 ruff format --check
 ruff check
-shellcheck --external-sources .ci/run bench/run bench/cluster scripts/*.sh tests/services/*.sh
+shellcheck --external-sources .ci/run bench/run bench/cluster bench/stores scripts/*.sh tests/services/*.sh
 shellcheck companion-sdk/python/*.sh deploy/helm/tailrace/files/*.sh
 companion-sdk/python/generate.sh --check
 mypy

@@ -13,7 +13,7 @@ VEGA_DATASETS=$(vega_datasets)
 TAILRACE_TEST_BINARY=${TAILRACE_TEST_BINARY:-$(built_binary debug)}
 export VEGA_DATASETS TAILRACE_TEST_BINARY
 
-names=(kafka etcd postgres)
+names=(kafka etcd postgres s3)
 services=$(mktemp -d)
 # Under root, PostgreSQL runs as another user, who must be able to reach its folder.
 chmod a+x "$services"

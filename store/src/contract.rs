@@ -8,6 +8,7 @@
 
 use std::ops::Range;
 use std::sync::Arc;
+use std::time::Duration;
 
 use async_trait::async_trait;
 use bytes::Bytes;
@@ -71,6 +72,11 @@ pub trait Store: Send + Sync {
     /// for a store that only one process can open.
     async fn id(&self) -> Result<u64> {
         Ok(0)
+    }
+
+    /// How far a reader that finds nothing new should slow its polls, where each costs money.
+    fn idle_poll(&self) -> Duration {
+        Duration::ZERO
     }
 
     /// Returns a term higher than every earlier one, which are fenced from now on.

@@ -6,6 +6,7 @@ mod contract;
 mod embedded;
 mod postgres;
 mod rows;
+mod s3;
 
 use std::sync::Arc;
 
@@ -13,16 +14,18 @@ pub use contract::*;
 pub use embedded::EmbeddedStore;
 pub use postgres::{PostgresStore, Settings as PostgresSettings, explain as explain_postgres};
 pub use rows::Rows;
+pub use s3::S3Store;
 
-/// Opens the store that `url` names: a directory, or `postgres://…`. Does not wait for a server.
+/// Opens the store that `url` names: a directory, `postgres://…` or `s3://…`. Waits for no server.
 pub async fn open(url: &str) -> Result<Arc<dyn Store>> {
     let wrong = |why| StoreError::Damaged(format!("the store's URL cannot be used: {why}"));
     match url.split_once("://") {
         Some(("postgres" | "postgresql", _)) => {
             Ok(Arc::new(PostgresStore::new(url).map_err(wrong)?))
         }
+        Some(("s3", _)) => Ok(Arc::new(S3Store::new(url).map_err(wrong)?)),
         Some((scheme, _)) => {
-            Err(wrong(format!("`{scheme}` is not known; give a directory or postgres://…")))
+            Err(wrong(format!("`{scheme}` is not known; give a directory, postgres://… or s3://…")))
         }
         None => {
             let directory = url.to_owned();

@@ -14,7 +14,9 @@ import signal
 import socket
 import time
 import uuid
+from urllib.parse import quote
 
+from buckets import ACCESS_KEY, SECRET_KEY
 from driver import PATIENCE
 
 _given = set()
@@ -99,6 +101,17 @@ class Cluster:
     @property
     def addresses(self):
         return ",".join(controller.address for controller in self.controllers)
+
+    def store_on_s3(self, endpoint):
+        """In place of PostgreSQL. `endpoint` is that of a server of tests/services/s3.sh."""
+        env = self.tailrace.env
+        for name in [name for name in env if name.startswith("AWS_")]:
+            del env[name]
+        env |= {"AWS_ACCESS_KEY_ID": ACCESS_KEY, "AWS_SECRET_ACCESS_KEY": SECRET_KEY}
+        cache = self.tailrace.folder / "cache"
+        self.store = (
+            f"s3://stores/{self.namespace}?endpoint={endpoint}&cache_dir={quote(str(cache))}"
+        )
 
     def start(self, controllers=1, workers=2):
         """Returns once the leader has heard from every worker."""

@@ -50,8 +50,12 @@ def database():
 
 @pytest.fixture
 def cluster(tailrace):
-    """On the shared etcd and PostgreSQL. It has no servers until `start`."""
-    return Cluster(tailrace, required("TAILRACE_TEST_ETCD"), required("TAILRACE_TEST_POSTGRES"))
+    """On the shared etcd and PostgreSQL, or S3 if TAILRACE_TEST_STORE is `s3`. It has no servers
+    until `start`."""
+    made = Cluster(tailrace, required("TAILRACE_TEST_ETCD"), required("TAILRACE_TEST_POSTGRES"))
+    if os.environ.get("TAILRACE_TEST_STORE") == "s3":
+        made.store_on_s3(required("TAILRACE_TEST_S3"))
+    return made
 
 
 @pytest.fixture

@@ -1,9 +1,10 @@
 """A cluster through crashes and outages. `bench/cluster` has the bars that need a stopwatch."""
 
 import time
-from collections import defaultdict
+from collections import Counter, defaultdict
 
 from auctions import Auctions
+from buckets import Bucket
 from cluster import placement
 from feed import Feed
 from pipelines import columns, event, kafka_reader, pipeline
@@ -87,15 +88,15 @@ class Faults:
         assert self._placement() == before
         self.output_flows("after etcd was restarted")
 
-    def restart_postgres(self, postgres):
-        postgres.stop()
+    def restart_store(self, store):
+        store.stop()
         self.cluster.until_status(
             self.name,
             lambda status: any(job["reason_code"] == "store_unavailable" for job in status["jobs"]),
             "a job saying that it waits for the store",
         )
-        postgres.start()
-        self.output_flows("after PostgreSQL was restarted")
+        store.start()
+        self.output_flows(f"after {store.name} was restarted")
 
     def _placement(self):
         self.cluster.leader()
@@ -117,8 +118,14 @@ class Faults:
 
 
 def test_no_fault_changes_the_output(cluster, own_service, kafka, oracle, tmp_path):
-    etcd, postgres = own_service("etcd"), own_service("postgres")
-    cluster.etcd, cluster.store = etcd.url, postgres.url
+    etcd = own_service("etcd")
+    cluster.etcd = etcd.url
+    if cluster.store.startswith("s3:"):
+        store = own_service("s3")
+        cluster.store_on_s3(store.url)
+    else:
+        store = own_service("postgres")
+        cluster.store = store.url
     cluster.start(controllers=2, workers=3)
     auctions = Auctions(kafka, oracle, tmp_path)
     name = auctions.name
@@ -135,9 +142,47 @@ def test_no_fault_changes_the_output(cluster, own_service, kafka, oracle, tmp_pa
         faults.freeze_leader()
         faults.kill_controllers()
         faults.restart_etcd(etcd)
-        faults.restart_postgres(postgres)
+        faults.restart_store(store)
 
     auctions.check(cluster, feed, lambda: cluster.call("stop", name))
+
+
+def test_the_s3_store_through_a_restart_a_takeover_a_split_and_a_merge(
+    cluster, own_service, kafka, oracle, tmp_path
+):
+    """`make test-s3-store` runs every other fault on it."""
+    s3 = own_service("s3")
+    cluster.store_on_s3(s3.url)
+    cluster.start(controllers=1, workers=2)
+    auctions = Auctions(kafka, oracle, tmp_path)
+    name = auctions.name
+
+    def scale(**partitions):
+        tuning = {c: {"partitions": count, "standbys": 1} for c, count in partitions.items()}
+        cluster.apply(auctions.document(**tuning))
+
+        def is_scaled(status):
+            jobs = Counter(job["computation"] for job in status["jobs"])
+            warm = Counter(s["computation"] for s in status["standbys"] if s["warm"])
+            return all(jobs[c] == warm[c] == count for c, count in partitions.items())
+
+        cluster.until_status(name, is_scaled, f"jobs and warm standbys for {partitions}")
+
+    with Feed(kafka, auctions.bids) as feed:
+        faults = Faults(cluster, auctions, feed)
+        scale(total=1, rank=2)
+        faults.output_flows("at first")
+        faults.restart_store(s3)
+        faults.kill_worker()
+        scale(total=2, rank=1)
+        faults.output_flows("after a split and a merge")
+
+    auctions.check(cluster, feed, lambda: cluster.call("stop", name))
+    cluster.call("config", "set", "trash_retention", "1s")
+    cluster.call("delete", name)
+    bucket = Bucket(s3, "stores")
+    left = [f"{cluster.namespace}/catalog"]
+    cluster.until(lambda: bucket.listing() == left, "the deleting of its objects")
 
 
 def test_a_throttled_pipeline_flows_with_no_leader(cluster, out, tmp_path):

@@ -1,10 +1,11 @@
 #!/usr/bin/env bash
 # One SeaweedFS server, which speaks S3, on free loopback ports, with everything that it writes
-# under DIR. Only the tests that need it start it.
+# under DIR.
 #
 #   s3.sh start|stop|restart DIR      as kafka.sh does
 #
 # The keys are `tailrace` and `tailrace-secret`. With no keys, the bucket `public` may be read.
+# The bucket `stores` is there from the start.
 # TAILRACE_TEST_S3_TLS is the same server, with a certificate from DIR/ca.pem.
 set -euo pipefail
 
@@ -40,7 +41,11 @@ signature() { echo "weed server -dir=$dir/data"; }
 answers() {
   # shellcheck source=/dev/null
   source ./env
-  : <>"/dev/tcp/127.0.0.1/${TAILRACE_TEST_S3##*:}"
+  local status
+  status=$(curl --silent --noproxy '*' --max-time 30 --output /dev/null --write-out '%{http_code}' \
+    --aws-sigv4 aws:amz:us-east-1:s3 --user tailrace:tailrace-secret \
+    --header 'x-amz-content-sha256: UNSIGNED-PAYLOAD' --request PUT "$TAILRACE_TEST_S3/stores")
+  [[ $status == 200 || $status == 409 ]]
 }
 
 start() {

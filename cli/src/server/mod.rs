@@ -35,7 +35,8 @@ pub fn serve(
 
 #[derive(clap::Args)]
 struct MemberArgs {
-    /// The cluster's store: postgres://USER@HOST/DATABASE
+    /// The cluster's store: postgres://USER@HOST/DATABASE, or s3://BUCKET/PREFIX with its keys in
+    /// AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY
     #[arg(long, value_name = "URL", env = "TAILRACE_STORE", hide_env_values = true)]
     store: String,
     /// Where the others reach this process [default: the address that it listens on]
@@ -75,7 +76,8 @@ impl MemberArgs {
         if !self.store.contains("://") {
             return Err(wrong(
                 "a cluster needs a store that all its processes share, and a directory is not \
-                 one: give --store postgres://USER@HOST/DATABASE, or use `tailrace run`",
+                 one: give --store postgres://USER@HOST/DATABASE or s3://BUCKET/PREFIX, or use \
+                 `tailrace run`",
             ));
         }
         let store = tailrace_store::open(&self.store).await.map_err(wrong)?;

@@ -15,6 +15,8 @@ use crate::job::{Assignment, Replica};
 const POLL: Duration = Duration::from_millis(100);
 /// A source's log is small, and it may have many.
 const SOURCE_POLL: Duration = Duration::from_millis(400);
+/// The wait for an idle log's next poll is the time for which it has been idle, divided by this.
+const IDLE_POLLS: u32 = 4;
 const QUICK: Duration = Duration::from_millis(500);
 /// A pass that takes this many times as long as the last is reloading, or waiting for the store.
 const LAPSE: u32 = 4;
@@ -75,6 +77,7 @@ impl Shell {
         };
         let mut plan = Arc::clone(&self.assignment.plan);
         let (mut pools, mut last_pass) = (self.pools(&plan), Duration::ZERO);
+        let (mut records, mut last_news) = (0, Instant::now());
         loop {
             let latest = Arc::clone(&self.orders.borrow().plan);
             if !Arc::ptr_eq(&plan, &latest) {
@@ -96,8 +99,13 @@ impl Shell {
                 status.reason = pool.trouble().map_or_else(waiting, |fault| fault.message);
                 following.warm = false;
             }
+            if std::mem::replace(&mut records, following.records) != records {
+                last_news = Instant::now();
+            }
             self.publish(JobStatus { following: Some(following), ..status });
-            tokio::time::sleep(poll).await;
+            // Where polls cost money, they slow down for as long as they find nothing.
+            let idle = (last_news.elapsed() / IDLE_POLLS).min(self.services.store.idle_poll());
+            tokio::time::sleep(poll.max(idle)).await;
         }
     }
 
