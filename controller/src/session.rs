@@ -30,8 +30,6 @@ use crate::{Coordinator, Error, apply, config, record};
 
 /// The longest that the leader goes without looking at the clock.
 const LOOK: Duration = Duration::from_millis(100);
-/// After a step that took this long and decided nothing, calls get the leader for as long again.
-const SLOW_STEP: Duration = Duration::from_millis(5);
 /// The longest that a heartbeat is held.
 const TICK: Duration = Duration::from_millis(250);
 /// The same for a heartbeat whose jobs are waiting for quota, or on each other's watermarks.
@@ -111,7 +109,6 @@ impl Session {
     pub async fn run(&self) -> Error {
         let mut term = Some(self.term);
         loop {
-            let began = Instant::now();
             let (effect, notices) = {
                 let mut leader = self.leader();
                 leader.expire_trash(time::now());
@@ -122,11 +119,11 @@ impl Session {
             };
             notices.iter().for_each(|notice| warn!("{notice}"));
             let Some(effect) = effect else {
-                // While a large pipeline is changing, every heartbeat is news.
-                if began.elapsed() >= SLOW_STEP {
-                    tokio::time::sleep(began.elapsed().min(LOOK)).await;
+                let rest = self.leader().rest();
+                if !rest.is_zero() {
+                    tokio::time::sleep(rest).await;
                 }
-                let _ = tokio::time::timeout(LOOK, self.news.notified()).await;
+                let _ = tokio::time::timeout(LOOK.saturating_sub(rest), self.news.notified()).await;
                 continue;
             };
             match (self.carry_out(&effect, &mut term).await, &effect) {

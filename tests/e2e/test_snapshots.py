@@ -1,6 +1,7 @@
 """`export` and `import`: a pipeline goes from store to store, and what is refused on the way."""
 
 import json
+import os
 import signal
 import stat
 import zlib
@@ -14,13 +15,11 @@ LOCAL = ("--data-dir", "data")
 MAGIC = b"tailrace snapshot\n"
 
 
-def test_a_pipeline_goes_from_run_to_postgres_to_s3_exactly(
-    tailrace, cluster, s3_store, kafka, oracle, tmp_path
-):
-    auctions = Auctions(kafka, oracle, tmp_path)
+def test_a_pipeline_goes_from_run_to_postgres_to_s3_exactly(tailrace, cluster, kafka, oracle):
+    auctions = Auctions(kafka, oracle, tailrace.folder)
     name = auctions.name
     on_s3 = Cluster(tailrace, cluster.etcd, "")
-    on_s3.store = s3_store
+    on_s3.store_on_s3(os.environ["TAILRACE_TEST_S3"])
     cluster.start(workers=2)
     on_s3.start(workers=2)
 
@@ -30,7 +29,7 @@ def test_a_pipeline_goes_from_run_to_postgres_to_s3_exactly(
         run.stop()
         exported = json.loads(tailrace.call("export", name, "1.snapshot", *LOCAL, "--json").stdout)
         assert exported["partitions"] == 4 + 3 + 3
-        assert exported["bytes"] == (tmp_path / "1.snapshot").stat().st_size
+        assert exported["bytes"] == (tailrace.folder / "1.snapshot").stat().st_size
 
         assert cluster.json("import", "1.snapshot") == exported
         assert cluster.status(name)["state"] == "stopped"

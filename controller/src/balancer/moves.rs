@@ -164,6 +164,7 @@ impl Move {
 
     fn finish(&self, state: State, pipeline: &mut Pipeline, manager: &mut JobManager) {
         pipeline.moving.remove(&self.report.partitions);
+        pipeline.wake();
         let is_leaving = self.report.cause() == Cause::Leaving;
         if state == State::Done {
             pipeline.standbys.remove(self.subject);

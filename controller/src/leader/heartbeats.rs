@@ -2,7 +2,7 @@
 //! cluster than in a small one with as many pipelines.
 
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use tailrace_proto::{HeartbeatRequest, HeartbeatResponse};
 
@@ -35,7 +35,7 @@ impl Leader {
             let home = self.homes.get(&status.id).and_then(|key| self.pipelines.get_mut(&**key));
             let Some(pipeline) = home else { continue };
             let notices = pipeline.observe(request, status, !self.standalone);
-            self.has_news |= !pipeline.is_steady();
+            self.has_news |= !pipeline.is_steady() || !pipeline.moving.is_empty();
             notices.into_iter().for_each(|notice| self.tell_once(notice));
         }
         true
@@ -44,6 +44,12 @@ impl Leader {
     /// Whether a heartbeat since the last call may have given [`Self::step`] something to do.
     pub fn take_news(&mut self) -> bool {
         std::mem::take(&mut self.has_news)
+    }
+
+    /// How long to let news gather after a step that had nothing to do. In a large cluster a new
+    /// layout takes about as long to make, and so should bring many changes.
+    pub fn rest(&self) -> Duration {
+        Duration::from_millis((self.homes.len() as u64 / 1000).min(100))
     }
 
     /// Adds all but the layout and the queries, for a worker that was not refused.

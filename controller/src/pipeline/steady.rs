@@ -48,7 +48,6 @@ impl Pipeline {
         self.state() == PipelineState::Working
             && self.is_stored()
             && self.cut.is_none()
-            && self.moving.is_empty()
             && !(self.is_shadow() || self.pairing.shadowed)
     }
 }

@@ -177,7 +177,8 @@ impl Cluster {
         self.cost.statuses += request.jobs.len();
         assert!(self.leader.heartbeat(&request, self.now));
         self.leader.observe_flow(&request, self.now);
-        if self.leader.take_news() || self.now >= self.stepped_at + LOOK {
+        let has_rested = self.now >= self.stepped_at + self.leader.rest();
+        if has_rested && (self.leader.take_news() || self.now >= self.stepped_at + LOOK) {
             self.stepped_at = self.now;
             let clock = (self.now - self.began).as_micros() as i64;
             self.leader.expire_trash(clock);
