@@ -173,7 +173,8 @@ impl Jobs {
         self.have_ended()
     }
 
-    fn forget(&mut self, is_gone: impl Fn(&TrackedJob) -> bool) {
+    /// Of the retired jobs.
+    pub fn forget(&mut self, is_gone: impl Fn(&TrackedJob) -> bool) {
         for (_, gone) in self.ending.extract_if(.., |_, tracked| is_gone(tracked)) {
             self.ended = sum(self.ended, gone.counts());
             self.totals.forget(gone.job.id);

@@ -260,7 +260,9 @@ impl Leader {
         }
         self.is_miscounted = false;
         self.job_manager.survey(leases, is_settled);
-        for pipeline in self.pipelines.values() {
+        for pipeline in self.pipelines.values_mut() {
+            // A lost worker's jobs are retired after it has gone.
+            pipeline.jobs.forget(|it| !leases.is_live(&it.job.worker, it.instance));
             let computations: BTreeMap<_, _> =
                 pipeline.computations.iter().map(|it| (&it.name, it)).collect();
             let jobs = pipeline.jobs.iter().filter(|tracked| !tracked.revoked);

@@ -177,3 +177,13 @@ fn one_pipelines_trouble_leaves_the_others_alone() {
     assert_eq!(scene.leader.list(false)[1].reason_code, "store_damaged");
     assert!(scene.apply(&[], ApplyRequest::default()).is_err());
 }
+
+#[test]
+fn a_pause_does_not_wait_for_a_worker_that_was_lost_before() {
+    let mut scene = Scene::obliging(&["a", "b"], &[ENDLESS]);
+    scene.workers[0].silent = true;
+    scene.wait(7);
+    scene.aim(crate::TargetState::Paused);
+    scene.beat();
+    assert_eq!(scene.state(), PipelineState::Paused);
+}
