@@ -77,6 +77,7 @@ fn a_thousand_workers_and_fifty_thousand_partitions() {
     measure(usual);
     measure(Shape { standbys: 1, ..usual });
     measure(Shape { pipelines: 1, transforms: 50, ..usual });
+    measure(Shape { pipelines: 500, partitions: 100, ..usual });
 }
 
 fn measure(shape: Shape) {
