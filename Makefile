@@ -1,5 +1,5 @@
 # Each target first installs whatever it needs and the machine lacks.
-.PHONY: demo cluster test simulate lint bench bench-functions bench-cluster bench-state check-deploy check-install check-new check-wheel
+.PHONY: demo cluster test test-s3-store simulate simulate-scale lint bench bench-functions bench-cluster bench-state bench-stores check-deploy check-install check-new check-wheel
 
 # Run a windowed pipeline on a dev build, with no outside service, and print its console's address.
 demo:
@@ -23,11 +23,24 @@ test:
 	scripts/with-services.sh sh -c 'cargo test --workspace --locked && \
 	  pytest --ignore tests/e2e && pytest --numprocesses $(AT_ONCE) tests/e2e'
 
+# Run the cluster's fault and availability tests with S3 as the store.
+test-s3-store:
+	scripts/setup.sh test
+	cargo build --locked
+	TAILRACE_TEST_STORE=s3 scripts/with-services.sh pytest tests/e2e/test_cluster.py tests/e2e/test_availability.py
+
 # Run the simulator on 10,000 seeds, or on others with SEEDS=FIRST..END.
 SEEDS ?= 0..10000
 simulate:
 	scripts/setup.sh build
 	SIMULATION_SEEDS=$(SEEDS) cargo test --release --workspace --locked --test simulation -- --nocapture
+
+# Measure the controller's CPU time with 1,000 simulated workers and 50,000 partitions. It is a dev
+# build with the controller's own crates optimised, or a release build with PROFILE=--release.
+PROFILE ?= $(foreach crate,controller proto,--config profile.dev.package.tailrace-$(crate).opt-level=3)
+simulate-scale:
+	scripts/setup.sh build
+	cargo test $(PROFILE) --workspace --locked --test scale -- --ignored --nocapture
 
 lint:
 	scripts/setup.sh lint
@@ -51,11 +64,19 @@ bench-cluster:
 	bench/cluster crash
 	bench/cluster table
 
+<<<<<<< HEAD
 # Measure state that does not fit in memory.
 bench-state:
 	bench/cluster spill
 	bench/cluster recovery
 	bench/run --workload large-state
+=======
+# Measure each store's latency.
+bench-stores:
+	scripts/setup.sh test
+	cargo build --release --workspace --locked --example store_latency
+	scripts/with-services.sh bench/stores
+>>>>>>> scale
 
 # Build, test and run each language's `tailrace new` project, or one with ONLY=LANGUAGE.
 check-new:

@@ -20,10 +20,12 @@ use tonic::Status;
 use tracing::{info, warn};
 
 use crate::history::History;
+use crate::layouts::Layouts;
 use crate::leader::{Draft, Effect, Leader};
 use crate::notices::{Notice, Notices};
 use crate::pipeline::Write;
 use crate::queries::Queries;
+use crate::snapshot::Imports;
 use crate::{Coordinator, Error, apply, config, record};
 
 /// The longest that the leader goes without looking at the clock.
@@ -43,6 +45,7 @@ pub struct Session {
     /// The one that it began with.
     pub term: Term,
     pub queries: Queries,
+    pub imports: Imports,
     coordinator: Arc<dyn Coordinator>,
     /// Never held across an await, so that calls are answered during an outage.
     leader: Mutex<Leader>,
@@ -50,7 +53,7 @@ pub struct Session {
     news: Notify,
     progress: Notify,
     /// Absent until this leader has published one.
-    layout: watch::Sender<Option<Layout>>,
+    layouts: watch::Sender<Option<Arc<Layouts>>>,
     beat: watch::Sender<u64>,
 }
 
@@ -65,12 +68,13 @@ impl Session {
             store,
             term,
             queries: Queries::default(),
+            imports: Imports::default(),
             coordinator,
             leader: Mutex::new(leader),
             history: Mutex::default(),
             news: Notify::new(),
             progress: Notify::new(),
-            layout: watch::Sender::new(None),
+            layouts: watch::Sender::new(None),
             beat: watch::Sender::new(0),
         }
     }
@@ -108,14 +112,18 @@ impl Session {
             let (effect, notices) = {
                 let mut leader = self.leader();
                 leader.expire_trash(time::now());
-                self.history().record(time::now(), || leader.list(false));
+                self.history().record(time::now(), || leader.samples());
                 let (effect, beat) = (leader.step(Instant::now()), leader.beat());
                 self.beat.send_if_modified(|last| std::mem::replace(last, beat) != beat);
                 (effect, leader.take_notices())
             };
             notices.iter().for_each(|notice| warn!("{notice}"));
             let Some(effect) = effect else {
-                let _ = tokio::time::timeout(LOOK, self.news.notified()).await;
+                let rest = self.leader().rest();
+                if !rest.is_zero() {
+                    tokio::time::sleep(rest).await;
+                }
+                let _ = tokio::time::timeout(LOOK.saturating_sub(rest), self.news.notified()).await;
                 continue;
             };
             match (self.carry_out(&effect, &mut term).await, &effect) {
@@ -142,7 +150,9 @@ impl Session {
     ) -> Result<Vec<Lease>, Error> {
         if let Effect::Publish(layout) = effect {
             self.coordinator.write_layout(layout).await?;
-            self.layout.send_replace(Some(layout.clone()));
+            let before = self.layouts.borrow().clone();
+            let layouts = Layouts::after(before.as_deref(), layout.clone());
+            self.layouts.send_replace(Some(Arc::new(layouts)));
             return Ok(Vec::new());
         }
         let held = match *term {
@@ -288,34 +298,34 @@ impl Session {
         Protocol::check(request.protocol, &peer).map_err(Status::failed_precondition)?;
         let is_admitted = self.leader().heartbeat(&request, Instant::now());
         let is_urgent = is_admitted && self.leader().observe_flow(&request, Instant::now());
-        self.news.notify_one();
+        if self.leader().take_news() {
+            self.news.notify_one();
+        }
         self.queries.answered(std::mem::take(&mut request.answers));
-        let mut layouts = self.layout.subscribe();
-        let differs = |layout: &Option<Layout>| {
-            layout.as_ref().is_some_and(|layout| layout.version != request.layout_version)
+        let (mut published, mut layouts) = (self.layouts.subscribe(), None);
+        let differs = |layouts: &Option<Arc<Layouts>>| {
+            layouts.as_ref().is_some_and(|it| it.latest().version != request.layout_version)
         };
-        let layout = async { layouts.wait_for(differs).await.ok()?.clone() };
+        let newer = async { published.wait_for(differs).await.ok()?.clone() };
         let mut beats = self.beat.subscribe();
         let beat = async { drop(beats.wait_for(|&beat| beat != request.beat).await) };
         let mut response =
             HeartbeatResponse { protocol: Some(Protocol::OWN), ..Default::default() };
         tokio::select! {
             biased;
-            layout = layout => response.layout = layout,
+            newer = newer => layouts = newer,
             queries = self.queries.next(&request.worker), if is_admitted => response.queries = queries,
             () = beat, if is_admitted => {}
             () = tokio::time::sleep(if is_urgent { SHORT_HOLD } else { TICK }) => {}
         }
+        if let Some(layouts) = &layouts {
+            layouts.answer(&request, &mut response);
+        }
         if is_admitted {
-            let mut leader = self.leader();
-            response.flow = leader.flow_orders(&request, Instant::now());
-            response.tether = leader.tether(&request);
-            if request.joining {
-                response.unready = leader.unready(&request.worker).unwrap_or_default();
-            }
+            self.leader().answer(&request, &mut response, Instant::now());
         }
         // A layout that does not list it is how it comes to end its jobs.
-        if is_admitted || response.layout.is_some() {
+        if is_admitted || layouts.is_some() {
             return Ok(response);
         }
         let id = &request.worker;
