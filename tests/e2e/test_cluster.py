@@ -2,10 +2,12 @@
 
 import time
 from collections import Counter, defaultdict
+from http.server import BaseHTTPRequestHandler, HTTPServer
+from threading import Thread
 
 from auctions import Auctions
 from buckets import Bucket
-from cluster import placement
+from cluster import free_address, placement
 from feed import Feed
 from pipelines import columns, event, kafka_reader, pipeline
 
@@ -183,6 +185,33 @@ def test_the_s3_store_through_a_restart_a_takeover_a_split_and_a_merge(
     bucket = Bucket(s3, "stores")
     left = [f"{cluster.namespace}/catalog"]
     cluster.until(lambda: bucket.listing() == left, "the deleting of its objects")
+
+
+class Careless(BaseHTTPRequestHandler):
+    """An S3 server that holds nothing, and takes every write whatever its condition."""
+
+    def do_GET(self):
+        self.send_error(404)
+
+    def do_PUT(self):
+        self.rfile.read(int(self.headers["content-length"]))
+        self.send_response(200)
+        self.send_header("etag", '"1"')
+        self.end_headers()
+
+    do_POST = do_PUT
+
+
+def test_an_s3_server_that_ignores_conditional_writes_is_refused(cluster):
+    with HTTPServer(("127.0.0.1", 0), Careless) as server:
+        Thread(target=server.serve_forever, daemon=True).start()
+        cluster.store_on_s3(f"http://127.0.0.1:{server.server_port}")
+        controller = ["controller", "--etcd", cluster.etcd, "--namespace", cluster.namespace]
+        for role in (controller, ["worker", "--id", "w", "--controller", free_address()]):
+            flags = ["--store", cluster.store, "--listen", free_address()]
+            refusal = cluster.tailrace.call(*role, *flags, status=1).stderr
+            assert "ignores conditional writes" in refusal
+        server.shutdown()
 
 
 def test_a_throttled_pipeline_flows_with_no_leader(cluster, out, tmp_path):

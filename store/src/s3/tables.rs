@@ -17,12 +17,13 @@ use super::database::{self, Database, KEPT, Outcome, classify};
 use super::engine::Engine;
 use super::format::random;
 use super::head::LogHead;
-use crate::{Lease, PartitionId, Result, Rows};
+use crate::{Lease, PartitionId, Result, Rows, StoreError};
 
 /// Each takes several times the memory of its rows.
 const CONCURRENT_WRITES: usize = 4;
 /// For any one call to a database. A write may have to wait for a compaction.
 const TIMEOUT: Duration = Duration::from_secs(600);
+const SLOW_WRITE: Duration = Duration::from_secs(3);
 
 #[derive(Clone, Copy)]
 pub struct Timing {
@@ -146,7 +147,11 @@ impl Tables {
             if rows.is_empty() {
                 return Ok(());
             }
-            if let Err(error) = self.write_rows(id, &table, &head, rows).await {
+            let written = tokio::select! {
+                written = self.write_rows(id, &table, &head, rows) => written,
+                error = self.outage(id, lease) => Err(error),
+            };
+            if let Err(error) = written {
                 // The next writer fences whatever this one still has under way.
                 lock(&table.open).writer = None;
                 return self.objects.leased_head(id, lease).await.and(Err(error));
@@ -159,6 +164,16 @@ impl Tables {
         };
         let ended = |error| objects.bucket.unavailable("write", &database::key(id), error);
         tokio::spawn(write).await.map_err(ended)?
+    }
+
+    /// SlateDB tries an upload for ever, and the job must be able to say why it waits.
+    async fn outage(&self, partition: PartitionId, lease: Lease) -> StoreError {
+        loop {
+            sleep(SLOW_WRITE).await;
+            if let Err(error) = self.objects.leased_head(partition, lease).await {
+                return error;
+            }
+        }
     }
 
     async fn write_rows(

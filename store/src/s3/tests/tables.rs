@@ -67,10 +67,13 @@ async fn a_table_goes_on_after_an_outage() {
     let store = prefix.at(&relay.endpoint);
     store.write_table(A, 1, rows(&[("a", "1"), ("b", "1")])).await.unwrap();
     // The WAL takes the rows, so the next writer finds them.
-    relay.decide(|request| if request.contains("/compacted/") { Fate::Fail } else { Fate::Pass });
+    let mut is_down = false;
+    relay.decide(move |request| {
+        is_down |= request.contains("/compacted/");
+        if is_down { Fate::Fail } else { Fate::Pass }
+    });
     let failed = store.write_table(A, 1, rows(&[("a", "2")])).await;
     assert!(matches!(failed, Err(Unavailable(_))), "{failed:?}");
-    relay.decide(|_| Fate::Fail);
     let failed = store.read_table(A, 1, rows(&[("b", "")])).await;
     assert!(matches!(failed, Err(Unavailable(_))), "{failed:?}");
     relay.decide(|_| Fate::Pass);
