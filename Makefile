@@ -20,11 +20,12 @@ test:
 	scripts/check-sdks.sh test
 	scripts/with-services.sh sh -c 'cargo test --workspace --locked && pytest'
 
-# Run the cluster's fault and availability tests with S3 as the store.
+# Run the cluster's fault and availability tests with S3 as the store, and count its requests.
 test-s3-store:
 	scripts/setup.sh test
 	cargo build --locked
-	TAILRACE_TEST_STORE=s3 scripts/with-services.sh pytest tests/e2e/test_cluster.py tests/e2e/test_availability.py
+	TAILRACE_TEST_STORE=s3 scripts/with-services.sh pytest -rP \
+	  tests/e2e/test_cluster.py tests/e2e/test_availability.py tests/e2e/s3_requests.py
 
 # Run the simulator on 10,000 seeds, or on others with SEEDS=FIRST..END.
 SEEDS ?= 0..10000

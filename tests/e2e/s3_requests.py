@@ -1,0 +1,74 @@
+"""Counts a cluster's requests to S3. It takes two minutes, so only `make test-s3-store` runs it."""
+
+import contextlib
+import re
+import socket
+import time
+from collections import Counter
+from threading import Thread
+from urllib.parse import urlsplit
+
+from auctions import Auctions
+from conftest import required
+from feed import Feed
+
+SPAN = 30
+STANDBYS = 3
+
+
+class Relay:
+    """Passes connections on to a server, and notes each request's method and kind of object."""
+
+    def __init__(self, server):
+        self.requests = []
+        self._server = urlsplit(server)
+        self._listener = socket.create_server(("127.0.0.1", 0))
+        self.endpoint = f"http://127.0.0.1:{self._listener.getsockname()[1]}"
+        Thread(target=self._accept, daemon=True).start()
+
+    def hourly(self):
+        self.requests.clear()
+        began = time.monotonic()
+        time.sleep(SPAN)
+        counts, hours = Counter(self.requests[:]), (time.monotonic() - began) / 3600
+        return {kind: round(count / hours) for kind, count in counts.most_common()}
+
+    def _accept(self):
+        while True:
+            client, _ = self._listener.accept()
+            server = socket.create_connection((self._server.hostname, self._server.port))
+            for ends in (client, server), (server, client):
+                ends[0].setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+                Thread(target=self._carry, args=ends, daemon=True).start()
+
+    def _carry(self, source, target):
+        with source, target, contextlib.suppress(OSError):
+            while data := source.recv(1 << 16):
+                if request := re.match(rb"([A-Z]+) (\S+) HTTP/1.1\r\n", data):
+                    method, path = map(bytes.decode, request.groups())
+                    kind = (
+                        "list" if "list-type" in path else re.split(r"[-?]", path.split("/")[-1])[0]
+                    )
+                    self.requests.append(f"{method} {kind}")
+                target.sendall(data)
+
+
+def test_an_idle_cluster_only_polls_for_its_standbys(cluster, kafka, oracle, tmp_path):
+    relay = Relay(required("TAILRACE_TEST_S3"))
+    cluster.store_on_s3(relay.endpoint)
+    cluster.start(controllers=1, workers=2)
+    cluster.call("config", "set", "worker_timeout", "2m")
+    auctions = Auctions(kafka, oracle, tmp_path)
+    cluster.apply(auctions.document(total={"partitions": STANDBYS, "standbys": 1}))
+    with Feed(kafka, auctions.bids) as feed:
+        auctions.flows(cluster, feed, "at first")
+        busy = relay.hourly()
+    # The polls slow down meanwhile.
+    relay.hourly()
+    idle = relay.hourly()
+    print(f"\nrequests an hour, busy: {busy}\nrequests an hour, idle: {idle}")
+
+    assert busy["PUT head"] > 0
+    # One every 5 s, and one more that the span's edge may catch. A slow machine only lowers it.
+    assert set(idle) == {"GET head"}
+    assert idle["GET head"] <= STANDBYS * (720 + 3600 / SPAN)
