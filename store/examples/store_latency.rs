@@ -2,7 +2,7 @@
 
 use std::error::Error;
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use tailrace_store::{PartitionId, Result, Rows};
@@ -50,6 +50,11 @@ async fn time<T>(
 async fn main() -> Result<(), Box<dyn Error>> {
     let url = std::env::args().nth(1).ok_or("give the URL of a new store")?;
     let store = tailrace_store::open(&url).await?;
+    // A server that has just started may hold writes back.
+    let began = Instant::now();
+    while store.id().await.is_err() && began.elapsed() < Duration::from_secs(30) {
+        tokio::time::sleep(Duration::from_secs(1)).await;
+    }
     if !store.pipelines().await?.is_empty() {
         return Err("this store is in use, and a new term would fence its leader".into());
     }

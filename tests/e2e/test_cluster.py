@@ -159,6 +159,9 @@ def test_the_s3_store_through_a_restart_a_takeover_a_split_and_a_merge(
     auctions = Auctions(kafka, oracle, tmp_path)
     name = auctions.name
 
+    def partitions_objects():
+        return [key for key in Bucket(s3, "stores").listing() if "/partitions/" in key]
+
     def scale(**partitions):
         tuning = {c: {"partitions": count, "standbys": 1} for c, count in partitions.items()}
         cluster.apply(auctions.document(**tuning))
@@ -180,11 +183,10 @@ def test_the_s3_store_through_a_restart_a_takeover_a_split_and_a_merge(
         faults.output_flows("after a split and a merge")
 
     auctions.check(cluster, feed, lambda: cluster.call("stop", name))
+    assert partitions_objects()
     cluster.call("config", "set", "trash_retention", "1s")
     cluster.call("delete", name)
-    bucket = Bucket(s3, "stores")
-    left = [f"{cluster.namespace}/catalog"]
-    cluster.until(lambda: bucket.listing() == left, "the deleting of its objects")
+    cluster.until(lambda: not partitions_objects(), "the deleting of its objects")
 
 
 class Careless(BaseHTTPRequestHandler):

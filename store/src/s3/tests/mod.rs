@@ -86,8 +86,20 @@ impl Prefix {
 
 impl Backend for Prefix {
     fn create() -> Self {
-        let name = format!("test/{:x}", format::random());
-        Self { name, cache: TempDir::new().unwrap(), timing: Timing::default() }
+        let new = || {
+            let name = format!("test/{:x}", format::random());
+            Self { name, cache: TempDir::new().unwrap(), timing: Timing::default() }
+        };
+        // SeaweedFS holds writes back for its first 15 s.
+        static WARM: std::sync::Once = std::sync::Once::new();
+        WARM.call_once(|| {
+            let wait = || {
+                let warm = until("the server", async || new().store().id().await.is_ok());
+                tokio::runtime::Runtime::new().unwrap().block_on(warm);
+            };
+            std::thread::scope(|threads| threads.spawn(wait).join()).unwrap();
+        });
+        new()
     }
 
     async fn open(&self) -> Arc<dyn Store> {
