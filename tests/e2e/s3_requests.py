@@ -13,7 +13,7 @@ from conftest import required
 from feed import Feed
 
 SPAN = 30
-STANDBYS = 3
+PARTITIONS = 3
 
 
 class Relay:
@@ -53,13 +53,14 @@ class Relay:
                 target.sendall(data)
 
 
-def test_an_idle_cluster_only_polls_for_its_standbys(cluster, kafka, oracle, tmp_path):
+def test_an_idle_cluster_makes_few_requests(cluster, kafka, oracle, tmp_path):
     relay = Relay(required("TAILRACE_TEST_S3"))
     cluster.store_on_s3(relay.endpoint)
     cluster.start(controllers=1, workers=2)
     cluster.call("config", "set", "worker_timeout", "2m")
     auctions = Auctions(kafka, oracle, tmp_path)
-    cluster.apply(auctions.document(total={"partitions": STANDBYS, "standbys": 1}))
+    each = {"partitions": PARTITIONS}
+    cluster.apply(auctions.document(total=each, rank=each | {"standbys": 1}))
     with Feed(kafka, auctions.bids) as feed:
         auctions.flows(cluster, feed, "at first")
         busy = relay.hourly()
@@ -69,6 +70,13 @@ def test_an_idle_cluster_only_polls_for_its_standbys(cluster, kafka, oracle, tmp
     print(f"\nrequests an hour, busy: {busy}\nrequests an hour, idle: {idle}")
 
     assert busy["PUT head"] > 0
-    # One every 5 s, and one more that the span's edge may catch. A slow machine only lowers it.
-    assert set(idle) == {"GET head"}
-    assert idle["GET head"] <= STANDBYS * (720 + 3600 / SPAN)
+    assert set(idle) <= {"GET head", "PUT head", "GET catalog", "PUT segment"}
+
+    def most(each_hour, count):
+        """The span's edge may catch one more of each. A slow machine only lowers them."""
+        return count * (each_hour + 3600 / SPAN)
+
+    # The standbys of `rank` poll, and `total` commits its system watermark for `rank` to read.
+    assert idle["GET head"] <= most(720, PARTITIONS)
+    assert idle["PUT head"] <= most(3600, PARTITIONS)
+    assert idle["GET catalog"] <= most(3600, len(cluster.workers))
