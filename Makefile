@@ -65,19 +65,17 @@ bench-cluster:
 	bench/cluster crash
 	bench/cluster table
 
-<<<<<<< HEAD
 # Measure state that does not fit in memory.
 bench-state:
 	bench/cluster spill
 	bench/cluster recovery
 	bench/run --workload large-state
-=======
+
 # Measure each store's latency.
 bench-stores:
 	scripts/setup.sh test
 	cargo build --release --workspace --locked --example store_latency
 	scripts/with-services.sh bench/stores
->>>>>>> scale
 
 # Build, test and run each language's `tailrace new` project, or one with ONLY=LANGUAGE.
 check-new:

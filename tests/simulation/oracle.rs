@@ -33,12 +33,20 @@ pub fn check(
     match pipeline {
         Pipeline::TwoStages => {
             let late = late(topic, &events, sinks.rows("late_out"))?;
+            // Across partitions, lateness depends on timing, so a shadow may have judged otherwise.
+            let is_doubtful = was_promoted && topic.partitions.len() > 1;
+            let stragglers = events.iter().filter(|event| is_doubtful && !event.is_on_time());
+            let doubtful: Vec<_> = stragglers.map(|e| [e.k % 2, e.ts / LONG * LONG]).collect();
+            let is_certain = |row: &Row| !doubtful.contains(&[row[0], row[1]]);
             events.retain(|event| !late.contains(&event.id));
             let firsts = windows(&items(&events), SHORT, SHORT);
             let rekeyed: Vec<_> =
                 firsts.iter().map(|w| (w[0] % 2, w[2] - 1, [w[3], w[4]])).collect();
             sinks.in_window_order("first_out", firsts)?;
-            sinks.in_window_order("second_out", windows(&rekeyed, LONG, LONG))
+            let mut seconds = Target::default();
+            seconds.rows.extend(sinks.rows("second_out").iter().cloned().filter(is_certain));
+            let expected = windows(&rekeyed, LONG, LONG).into_iter().filter(is_certain).collect();
+            Sinks(&[("second_out".into(), seconds)].into()).in_window_order("second_out", expected)
         }
         Pipeline::Shortcut => {
             let mut merged = items(&events);

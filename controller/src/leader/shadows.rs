@@ -421,7 +421,10 @@ fn cut_for_promotion(
     const IT: Purpose = Purpose::Promotion;
     let of_shadow = |why| Err(format!("the shadow: {why}"));
     if !live.is_cutting(IT) {
-        shadow.abandon_cut("the live version's was", now);
+        // A cut of the shadow's own, to rescale, goes first. Giving up both would bring both back at once.
+        if shadow.is_cutting(IT) {
+            shadow.abandon_cut("the live version's was", now);
+        }
         shadow.hindrance(now).map_or(Ok(()), of_shadow)?;
         live.hindrance(now).map_or(Ok(()), Err)?;
         if live.record.forced {
@@ -448,7 +451,8 @@ fn cut_for_promotion(
     let hindrance = shadow.hindrance(now).filter(|_| !shadow.is_cutting(IT));
     if let Some(why) = hindrance.or(is_ahead.then(|| "it is ahead of the live version".to_owned()))
     {
-        [live, shadow].into_iter().for_each(|version| version.abandon_cut(&why, now));
+        let promoting = [live, shadow].into_iter().filter(|version| version.is_cutting(IT));
+        promoting.for_each(|version| version.abandon_cut(&why, now));
         return of_shadow(why);
     }
     if is_level && !shadow.is_cutting(IT) {
