@@ -421,9 +421,15 @@ fn cut_for_promotion(
     const IT: Purpose = Purpose::Promotion;
     let of_shadow = |why| Err(format!("the shadow: {why}"));
     if !live.is_cutting(IT) {
-        shadow.abandon_cut("the live version's was", now);
+        if shadow.is_cutting(IT) {
+            shadow.abandon_cut("the live version's was", now);
+        }
         shadow.hindrance(now).map_or(Ok(()), of_shadow)?;
         live.hindrance(now).map_or(Ok(()), Err)?;
+        // Its own cut would begin with this one, and each would undo the other for ever.
+        if !shadow.rescaling().is_empty() {
+            return of_shadow("its partitions are being split or merged".to_owned());
+        }
         if live.record.forced {
             return Err("the live version to pass the shadow".to_owned());
         }
