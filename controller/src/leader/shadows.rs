@@ -427,6 +427,10 @@ fn cut_for_promotion(
         }
         shadow.hindrance(now).map_or(Ok(()), of_shadow)?;
         live.hindrance(now).map_or(Ok(()), Err)?;
+        // Its own cut would begin with this one, and each would undo the other for ever.
+        if !shadow.rescaling().is_empty() {
+            return of_shadow("its partitions are being split or merged".to_owned());
+        }
         if live.record.forced {
             return Err("the live version to pass the shadow".to_owned());
         }
