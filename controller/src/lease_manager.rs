@@ -83,8 +83,8 @@ impl LeaseManager {
         let known = self.workers.get(&request.worker);
         let predecessor = match known {
             Some(known) if known.instance == request.instance => known.predecessor,
-            // A process that has had a layout before is the older of the two.
-            Some(_) if request.layout_version != 0 => return false,
+            // A process that has been in a layout is the older of the two.
+            Some(_) if request.layout_version != 0 && !request.unlisted => return false,
             Some(known) if known.predecessor == Some(request.instance) => return false,
             known => known.map(|known| known.instance),
         };

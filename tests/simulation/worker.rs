@@ -30,6 +30,7 @@ pub struct Worker {
     pub leaving: bool,
     /// It routes by this, however old it is.
     layout: Rc<Layout>,
+    was_listed: bool,
     /// Each with the time of its next turn.
     pub hosts: BTreeMap<u64, (Micros, Host)>,
     /// Only the latest heartbeat's answer is heard.
@@ -58,6 +59,7 @@ impl Worker {
             cores: 1,
             leaving: self.leaving,
             layout_version: self.layout.version,
+            unlisted: !self.was_listed,
             jobs: self.hosts.values().map(|(_, host)| host.status(now)).collect(),
             ..HeartbeatRequest::default()
         }
@@ -108,6 +110,7 @@ impl Worker {
 
     fn follow(&mut self, layout: Rc<Layout>, settings: &Settings, around: &mut Surroundings) {
         let is_listed = layout.workers.iter().any(|w| w.instance == self.instance as u64);
+        self.was_listed |= is_listed;
         let (instance, now) = (self.instance, around.now);
         around.trace.say(now, || format!("instance {instance} has layout {:x}", layout.version));
         let mut before = std::mem::take(&mut self.hosts);

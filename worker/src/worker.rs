@@ -61,6 +61,7 @@ pub struct Worker {
     layout: Layout,
     /// The last differences did not fit, so it asks for the whole layout.
     is_astray: bool,
+    was_listed: bool,
     reporter: Reporter,
     heartbeats: u64,
     answered_at: Instant,
@@ -96,6 +97,7 @@ impl Worker {
             services,
             layout: Layout::default(),
             is_astray: false,
+            was_listed: false,
             reporter: Reporter::default(),
             heartbeats: 0,
             answered_at: Instant::now(),
@@ -212,6 +214,7 @@ impl Worker {
             layout_version: self.layout.version,
             takes_differences: !self.is_astray,
             omitted_jobs: Vec::new(),
+            unlisted: !self.was_listed,
             jobs: self.jobs.statuses(),
             memory: Some(self.jobs.memory()),
             answers: self.answers.clone(),
@@ -262,6 +265,7 @@ impl Worker {
         self.has_relief = staying().any(|worker| worker.instance != self.instance);
         self.services.distributor.follow(layout, &self.config.id, self.instance);
         let is_listed = self.is_listed(layout);
+        self.was_listed |= is_listed;
         self.jobs.follow(layout, is_listed.then_some(&self.config.id));
         self.jobs.share_buffers();
     }

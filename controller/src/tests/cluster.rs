@@ -117,6 +117,20 @@ fn a_new_instance_takes_over_at_once_and_the_older_never_does_again() {
 }
 
 #[test]
+fn a_new_instance_takes_over_though_a_lost_leader_gave_it_its_predecessors_layout() {
+    let mut scene = three_workers();
+    scene.workers[0].silent = true;
+    let mut restarted = scene::Worker::default();
+    (restarted.id, restarted.instance) = ("a".to_owned(), 9);
+    restarted.layout_version = scene.layout.version;
+    scene.workers.push(restarted);
+    scene.new_leader();
+    scene.wait(10);
+    assert!(scene.workers[3].admitted);
+    assert_eq!(scene.workers[3].statuses.len(), 2);
+}
+
+#[test]
 fn a_partition_goes_back_to_the_worker_that_ran_it() {
     let mut scene = three_workers();
     let places = |scene: &Scene| -> BTreeSet<_> {

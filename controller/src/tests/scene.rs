@@ -23,7 +23,8 @@ pub struct Worker {
     pub silent: bool,
     pub leaving: bool,
     pub admitted: bool,
-    layout_version: u64,
+    pub layout_version: u64,
+    was_listed: bool,
     pub statuses: BTreeMap<u64, JobStatus>,
 }
 
@@ -127,6 +128,7 @@ impl Scene {
                     zone: worker.zone.clone(),
                     leaving: worker.leaving,
                     layout_version: worker.layout_version,
+                    unlisted: !worker.was_listed,
                     jobs: worker.statuses.values().cloned().collect(),
                     ..HeartbeatRequest::default()
                 };
@@ -219,6 +221,7 @@ impl Scene {
                 worker.statuses.insert(id, JobStatus { id, following, load, ..status });
             }
             worker.layout_version = self.layout.version;
+            worker.was_listed |= is_listed;
         }
     }
 

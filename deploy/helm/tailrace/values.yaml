@@ -8,7 +8,7 @@ image:
   pullPolicy: IfNotPresent
 imagePullSecrets: []
 
-# The chart installs neither etcd nor PostgreSQL.
+# The chart installs neither etcd nor the store.
 etcd:
   # Such as [https://etcd-0.etcd:2379].
   endpoints: []
@@ -21,7 +21,7 @@ etcd:
   userSecret: ""
 
 store:
-  # A Secret whose key `url` holds postgres://USER:PASSWORD@HOST/DATABASE.
+  # A Secret whose key `url` holds postgres://USER:PASSWORD@HOST/DATABASE, or an s3:// URL.
   secret: ""
   # A Secret that is mounted at /etc/tailrace/store, for the URL's sslrootcert, sslcert and sslkey.
   tlsSecret: ""

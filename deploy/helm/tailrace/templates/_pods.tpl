@@ -122,7 +122,7 @@ securityContext:
 - name: TAILRACE_STORE
   valueFrom:
     secretKeyRef:
-      name: {{ required "set store.secret to a Secret whose key `url` names a PostgreSQL database" $.Values.store.secret | quote }}
+      name: {{ required "set store.secret to a Secret whose key `url` names the store" $.Values.store.secret | quote }}
       key: url
 - {name: TAILRACE_READ_TOKEN_FILE, value: /etc/tailrace/tokens/read}
 - {name: TAILRACE_WORKER_TOKEN_FILE, value: /etc/tailrace/tokens/worker}
