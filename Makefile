@@ -1,5 +1,5 @@
 # Each target first installs whatever it needs and the machine lacks.
-.PHONY: demo cluster test simulate lint bench bench-functions bench-cluster bench-state check-deploy check-install check-new check-wheel
+.PHONY: demo cluster test simulate chaos lint bench bench-functions bench-cluster bench-state check-deploy check-install check-new check-wheel
 
 # Run a windowed pipeline on a dev build, with no outside service, and print its console's address.
 demo:
@@ -25,6 +25,13 @@ SEEDS ?= 0..10000
 simulate:
 	scripts/setup.sh build
 	SIMULATION_SEEDS=$(SEEDS) cargo test --release --workspace --locked --test simulation -- --nocapture
+
+# Run a release build through 500 faults, on Linux. For options: make chaos OPTIONS=--help
+chaos:
+	scripts/setup.sh bench
+	cargo build --release --locked
+	bash -c 'source scripts/cache.sh && PYTHONPATH=tests/e2e "$$(python_environment)/bin/python" \
+	  tests/chaos/main.py --binary "$$(built_binary release)" $(OPTIONS)'
 
 lint:
 	scripts/setup.sh lint

@@ -64,6 +64,7 @@ class Faults:
         with self._testbed.proxy.damaged(damage):
             yield
         if not damage.felt:
+            self._journal(f"#{fault.number} met no traffic")
             self.unfelt.append(fault)
 
     @contextlib.contextmanager
@@ -104,7 +105,7 @@ class Faults:
             number = signal.SIGKILL if fault.action == "kill" else signal.SIGSTOP
             for name in (fault.target, *WORKERS):
                 worker = self._testbed.servers[name].process
-                for pid, command in children(worker.pid).items():
+                for pid, command in children(worker.pid).items() if worker.running else ():
                     if COMPANION in command and _signal(pid, number):
                         return pid
             return None

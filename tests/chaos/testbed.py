@@ -2,6 +2,7 @@
 
 import sys
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -70,7 +71,8 @@ class Testbed:
         }
         for service in self.services.values():
             cleanup.callback(service.stop)
-            service.start()
+        with ThreadPoolExecutor() as threads:
+            list(threads.map(Service.start, self.services.values()))
         tailrace = SharedTailrace(binary, folder)
         self.proxy = Proxy(tailrace.pids)
         cleanup.callback(self.proxy.close)

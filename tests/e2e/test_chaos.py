@@ -1,0 +1,26 @@
+"""A short run of tests/chaos. `make chaos` is the long one."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+HERE = Path(__file__).resolve().parent
+# Its first 15 faults are brief and varied, and leave out Kafka's slow restart.
+SEED = 15542
+
+
+def test_fifteen_faults_change_no_output(tailrace):
+    options = ["--binary", tailrace.binary, "--seed", str(SEED), "--faults", "15"]
+    command = [sys.executable, HERE.parent / "chaos/main.py", *options]
+    env = os.environ | {"PYTHONPATH": str(HERE)}
+    with subprocess.Popen(command, env=env, stdout=subprocess.PIPE, text=True) as chaos:
+        try:
+            report = chaos.stdout.read()
+        except BaseException:
+            # Unlike a kill, this lets it end its servers.
+            chaos.terminate()
+            raise
+    assert chaos.returncode == 0, report
+    assert "Faults: 15 in" in report
+    assert "tally" in report.partition("Spilled state read back by:")[2].splitlines()[0], report
