@@ -8,6 +8,7 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
+import broker
 from checker import Violation
 from processes import children
 from proxy import Damage
@@ -90,7 +91,10 @@ class Faults:
             # A start empties the log.
             for log in service.folder.glob("*.log"):
                 shutil.copy(log, f"{log}.before-{fault.number}")
-            service.start()
+            if fault.target == "kafka":
+                broker.restart(service)
+            else:
+                service.start()
         else:
             pid = int((service.folder / "pid").read_text())
             # PostgreSQL has a process for each connection, and starts no more once it is frozen.

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import os
 import time
 from collections import Counter
 from datetime import UTC, datetime
@@ -9,6 +10,7 @@ from datetime import UTC, datetime
 from confluent_kafka.admin import AdminClient
 
 from bids import SeededFeed, horizon
+from broker import has_lost_markers
 from checker import Violation
 from faults import Faults
 from outputs import Outputs
@@ -101,6 +103,9 @@ class Trial:
         lines += [f"  Its state is {status['state']}: {status['reason']}"]
         lines += [f"  Jobs wanted: {self._testbed.jobs}. Rescaling: {status.get('rescaling')}"]
         lines += [f"  {j['computation']} on {j['worker']}: {j['reason']}" for j in status["jobs"]]
+        if has_lost_markers(self._testbed.services["kafka"]):
+            lines += ["  Kafka logged that it skipped a transaction's markers: see broker.py"]
+        lines += [f"  The load average is {os.getloadavg()[0]:.1f}, on {os.cpu_count()} cores"]
         return Violation("progress", "\n".join(lines))
 
     def _journal(self, line):
