@@ -1,5 +1,5 @@
 # Each target first installs whatever it needs and the machine lacks.
-.PHONY: demo cluster test test-s3-store simulate simulate-scale lint bench bench-functions bench-cluster bench-state bench-stores check-deploy check-install check-new check-wheel
+.PHONY: demo cluster test test-s3-store simulate simulate-scale chaos lint bench bench-functions bench-cluster bench-state bench-stores check-deploy check-install check-new check-wheel
 
 # Run a windowed pipeline on a dev build, with no outside service, and print its console's address.
 demo:
@@ -42,6 +42,13 @@ PROFILE ?= $(foreach crate,controller proto,--config profile.dev.package.tailrac
 simulate-scale:
 	scripts/setup.sh build
 	cargo test $(PROFILE) --workspace --locked --test scale -- --ignored --nocapture
+
+# Run a release build through 500 faults, on Linux. For options: make chaos OPTIONS=--help
+chaos:
+	scripts/setup.sh bench
+	cargo build --release --locked
+	bash -c 'source scripts/cache.sh && PYTHONPATH=tests/e2e "$$(python_environment)/bin/python" \
+	  tests/chaos/main.py --binary "$$(built_binary release)" $(OPTIONS)'
 
 lint:
 	scripts/setup.sh lint
