@@ -30,11 +30,25 @@ class Broker:
     address: str
     process: psutil.Process
 
-    def create(self, topic: str) -> None:
+    def create(self, topic: str, partitions: int = PARTITIONS) -> None:
         admin = AdminClient({"bootstrap.servers": self.address, "log_level": 3})
-        admin.create_topics([NewTopic(topic, PARTITIONS, 1)])[topic].result(TIMEOUT)
+        admin.create_topics([NewTopic(topic, partitions, 1)])[topic].result(TIMEOUT)
 
-    def fill(self, topic: str, messages: Iterable[tuple[str | None, str]]) -> None:
+    def delete(self, topic: str) -> None:
+        """With the topics whose names begin with its own and a dash."""
+        admin = AdminClient({"bootstrap.servers": self.address, "log_level": 3})
+        names = admin.list_topics(timeout=TIMEOUT).topics
+        doomed = [name for name in names if f"{name}-".startswith(f"{topic}-")]
+        for deletion in admin.delete_topics(doomed).values():
+            deletion.result(TIMEOUT)
+
+    def fill(
+        self,
+        topic: str,
+        messages: Iterable[tuple[str | None, str]],
+        last: tuple[str, str] | None = None,
+        partitions: int = PARTITIONS,
+    ) -> None:
         """Messages with no key go to the partitions in turn, so all cover one span of time."""
 
         def refuse(error: KafkaError | None, _: Message) -> None:
@@ -53,7 +67,7 @@ class Broker:
             }
         )
         for index, (key, value) in enumerate(messages):
-            partition = (index if key is None else crc32(key.encode())) % PARTITIONS
+            partition = (index if key is None else crc32(key.encode())) % partitions
             while True:
                 try:
                     producer.produce(topic, value, key, partition)
@@ -61,6 +75,10 @@ class Broker:
                 except BufferError:
                     producer.poll(0.02)
         producer.flush()
+        if last:
+            for partition in range(partitions):
+                producer.produce(topic, last[1], last[0], partition)
+            producer.flush()
 
     def consumer(self, isolation: str) -> Consumer:
         return Consumer(
@@ -75,7 +93,7 @@ class Broker:
         )
 
     def save_committed(self, topic: str, path: Path) -> int:
-        """Writes and counts what `read_committed` sees, one `{"key":…,"value":…}` a line."""
+        """Writes and counts what `read_committed` sees, a JSON object for each record."""
         count = 0
         with closing(self.consumer("read_committed")) as consumer, path.open("wb") as file:
             unread = set(range(PARTITIONS))
@@ -83,8 +101,9 @@ class Broker:
             while unread:
                 for message in consumer.consume(10_000, 0.2):
                     if (error := message.error()) is None:
-                        record = (message.key() or b"", message.value() or b"null")
-                        file.write(b'{"key":"%b","value":%b}\n' % record)
+                        key = (message.key() or b"").replace(b'"', b'\\"')
+                        record = (count, key, message.value() or b"null")
+                        file.write(b'{"number":%d,"key":"%b","value":%b}\n' % record)
                         count += 1
                     elif error.code() == KafkaError._PARTITION_EOF:
                         unread -= {message.partition()}

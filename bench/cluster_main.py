@@ -5,12 +5,28 @@ import sys
 import tempfile
 from pathlib import Path
 
-from bars import Bar, crash, failover, recovery, rolling, spill, stall, table, throttler
+from bars import (
+    Bar,
+    crash,
+    failover,
+    idle,
+    latency,
+    recovery,
+    rolling,
+    scaling,
+    spill,
+    stall,
+    table,
+    throttler,
+)
 from checkout import release_binary
 from console import existing, prepare
 from failure import RunFailed
 
 BARS: dict[str, Bar] = {
+    "latency": latency,
+    "scaling": scaling,
+    "idle": idle,
     "failover": failover,
     "throttler": throttler,
     "stall": stall,

@@ -5,9 +5,18 @@ from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
-from engines import Engine, flink, functions, python_flink, quix
+from engines import Engine, flink, functions, python_flink, quix, streams
 from engines.tailrace import Tailrace, TailraceCluster
-from workloads import LargeState, RunningSum, Tumbling, Workload
+from workloads import (
+    Filter,
+    Hopping,
+    LargeState,
+    RunningAggregate,
+    RunningSum,
+    Session,
+    Tumbling,
+    Workload,
+)
 
 
 @dataclass(frozen=True)
@@ -17,6 +26,8 @@ class Ratio:
     engine: str
     others: tuple[str, ...]
     least: float
+    most_memory: float | None = None
+    """Its peak, as a share of the least of theirs."""
 
 
 @dataclass(frozen=True)
@@ -29,18 +40,39 @@ class Contest:
     bars: list[Ratio] = field(default_factory=list)
     peer_events: int | None = None
     """By default a slow peer gets only so many. Its steady rate leaves out its start-up."""
+    warm_up: int | None = None
+    """A JVM first runs the job, unmeasured, with this many times fewer events and keys."""
 
 
 PYTHON_PEERS = ("quix", "pyflink")
 
-CONTESTS = {
-    Tumbling.name: Contest(
-        Tumbling,
+
+def on_bids(workload: type[Workload], least: float, best: tuple[Engine, Engine]) -> Contest:
+    """`best` is the best that we found of Flink and of Kafka Streams."""
+    peers = dict(zip(("flink", "streams"), best, strict=True))
+    return Contest(
+        workload,
         ours={"tailrace": Tailrace, "tailrace-cluster": TailraceCluster},
-        peers=flink.VARIANTS,
-        defaults=["tailrace", "flink"],
-        bars=[Ratio("tailrace-cluster", ("tailrace",), 0.5)],
-    ),
+        peers=flink.VARIANTS | streams.VARIANTS | peers,
+        defaults=["tailrace", *peers],
+        bars=[
+            Ratio("tailrace", tuple(peers), least, most_memory=0.25),
+            Ratio("tailrace-cluster", ("tailrace",), 0.5),
+        ],
+        warm_up=10,
+    )
+
+
+ON_BIDS = [
+    on_bids(Filter, 2, (flink.Flink(heap="512m"), streams.Streams(heap="256m"))),
+    on_bids(RunningAggregate, 5, (flink.Flink(), streams.VARIANTS["streams-in-memory-cached"])),
+    on_bids(Tumbling, 5, (flink.Flink(), streams.VARIANTS["streams-in-memory"])),
+    on_bids(Hopping, 4, (flink.Flink(), streams.VARIANTS["streams-in-memory"])),
+    on_bids(Session, 4, (flink.Flink(), streams.VARIANTS["streams-in-memory"])),
+]
+
+CONTESTS = {
+    **{contest.workload.name: contest for contest in ON_BIDS},
     RunningSum.name: Contest(
         RunningSum,
         ours={"aggregate": functions.Aggregate, **functions.VARIANTS},
@@ -61,5 +93,6 @@ CONTESTS = {
         peers=flink.ON_ROCKSDB,
         defaults=["tailrace", "flink-rocksdb"],
         bars=[Ratio("tailrace", ("flink-rocksdb",), 1.5)],
+        warm_up=30,
     ),
 }

@@ -1,20 +1,23 @@
-"""Runs one job on Tailrace and on its peers, checks their results, and compares their costs."""
+"""Runs jobs on Tailrace and on its peers, checks their results, and compares their costs."""
 
 import argparse
+import dataclasses
 import os
 import sys
 import tempfile
 from pathlib import Path
 
 import broker
+from arena import Arena
 from checkout import release_binary
-from console import existing, positive, prepare, say
-from contests import CONTESTS
-from engines import Engine, Job
+from console import existing, positive, prepare
+from contests import CONTESTS, ON_BIDS, Contest
+from engines import Engine
+from engines.flink import Flink
+from engines.streams import Streams
 from failure import RunFailed
-from measure import measure
-from report import Result, report
-from workloads import Workload
+from plots import plotter
+from report import Rounds, plotted, report
 
 
 def arguments() -> argparse.Namespace:
@@ -25,25 +28,24 @@ def arguments() -> argparse.Namespace:
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     add = parser.add_argument
-    add("--workload", choices=CONTESTS, default="tumbling", help="default: %(default)s")
+    on_bids = [contest.workload.name for contest in ON_BIDS]
+    add("--workload", nargs="+", choices=CONTESTS, default=on_bids, help="default: the first five")
+    add("--rounds", type=positive, default=1, help="of every engine in turn; default: %(default)s")
     add("--events", type=positive)
     add("--peer-events", type=positive, help="for the peers; at most --events")
     add("--keys", type=positive)
-    add("--windows", type=positive, default=4, help="for tumbling; default: %(default)s")
+    add("--windows", type=positive, default=2, help="minutes of bids; default: %(default)s")
     add("--engines", nargs="+", metavar="ENGINE")
+    add("--heap", help="for Flink and Kafka Streams, such as 2g")
     add("--binary", type=existing, help="a tailrace binary to use instead of building one")
     add("--overlay", type=existing, action="append", default=[], help="a further -f for Tailrace")
+    add("--plot", type=Path, help="an SVG file to write")
     options = parser.parse_args()
 
-    contest = CONTESTS[options.workload]
-    options.events = options.events or contest.workload.default_events
-    peer_events = options.peer_events or contest.peer_events or options.events
-    options.peer_events = min(peer_events, options.events)
-    options.keys = options.keys or contest.workload.default_keys
-    options.engines = list(dict.fromkeys(options.engines or contest.defaults))
-    for name in options.engines:
-        if name not in (known := [*contest.ours, *contest.peers]):
-            parser.error(f"{options.workload} has no engine {name}: choose from {' '.join(known)}")
+    for workload in options.workload:
+        known = [*CONTESTS[workload].ours, *CONTESTS[workload].peers]
+        for name in set(options.engines or []) - set(known):
+            parser.error(f"{workload} has no engine {name}: choose from {' '.join(known)}")
     return options
 
 
@@ -61,73 +63,50 @@ def describe(name: str) -> str:
     )
 
 
-def input_topic(workload: Workload) -> str:
-    return f"input-{workload.events}"
+def engine(contest: Contest, name: str, options: argparse.Namespace) -> Engine:
+    if name in contest.ours:
+        options.binary = options.binary or release_binary()
+        return contest.ours[name](options.binary, options.overlay)
+    peer = contest.peers[name]
+    if options.heap and isinstance(peer, Flink | Streams):
+        return dataclasses.replace(peer, heap=options.heap)
+    return peer
 
 
-def run(
-    name: str, engine: Engine, workload: Workload, kafka: broker.Broker, scratch: Path
-) -> Result:
-    topic = f"output-{name}"
-    kafka.create(topic)
-    scratch.mkdir()
-    variables = {"KAFKA": kafka.address, "INPUT": input_topic(workload), "OUTPUT": topic}
-    job = Job(workload.folder, scratch, variables | {"EVENTS": str(workload.events)})
-    with engine.prepared(job) as prepared:
-        # The kernel would otherwise write earlier steps' pages during this one.
-        os.sync()
-        say(f"Running {name}")
-        cost = measure(prepared, job, workload, kafka)
+def hold(contest: Contest, arena: Arena, options: argparse.Namespace) -> Rounds:
+    events = options.events or contest.workload.default_events
+    keys = options.keys or contest.workload.default_keys
+    peer_events = min(options.peer_events or contest.peer_events or events, events)
+    workloads = {n: contest.workload(n, keys, options.windows) for n in {events, peer_events}}
+    warm_up = None
+    if fewer := contest.warm_up:
+        warm_up = contest.workload(-(-events // fewer), -(-keys // fewer), options.windows)
 
-    say(f"Checking its output ({cost.rate:,.0f} events a CPU-second)")
-    output = scratch / "output.jsonl"
-    outputs = kafka.save_committed(topic, output)
-    missing, unexpected = workload.differences(output, prepared.conflates)
-    output.unlink()
-    if missing or unexpected:
-        raise RunFailed(f"{missing:,} rows are missing and {unexpected:,} are unexpected")
-    return Result(cost, workload.events, outputs)
+    engines = {name: engine(contest, name, options) for name in options.engines or contest.defaults}
+    rounds: Rounds = {name: [] for name in engines}
+    for name in [*engines] * options.rounds:
+        given = (workloads[peer_events], warm_up) if name in contest.peers else (workloads[events],)
+        try:
+            rounds[name].append(arena.run(name, engines[name], *given))
+        except RunFailed as failure:
+            sys.exit(f"{name} failed: {failure}")
+
+    size, cores = workloads[events].mean_message_size(), len(os.sched_getaffinity(0))
+    print(f"\n{contest.workload.name}: events of {size:.0f} bytes, {keys:,} keys, {cores} cores\n")
+    print(report(contest, rounds), flush=True)
+    return rounds
 
 
 def main() -> None:
     options = arguments()
     prepare()
-
-    contest = CONTESTS[options.workload]
-    engines = dict(contest.peers)
-    if contest.ours.keys() & options.engines:
-        binary = options.binary or release_binary()
-        engines |= {name: ours(binary, options.overlay) for name, ours in contest.ours.items()}
-    sizes = {
-        name: options.peer_events if name in contest.peers else options.events
-        for name in options.engines
-    }
-    workloads = {
-        events: contest.workload(events, options.keys, options.windows)
-        for events in set(sizes.values())
-    }
-
-    results = {}
+    draw = plotter("costs", options.plot)
     with (
         tempfile.TemporaryDirectory(prefix="tailrace-bench-") as scratch,
         broker.started(Path(scratch, "kafka")) as kafka,
     ):
-        for workload in workloads.values():
-            say(f"Filling Kafka with {workload.events:,} events")
-            kafka.create(input_topic(workload))
-            kafka.fill(input_topic(workload), workload.messages())
-        for name, events in sizes.items():
-            workload = workloads[events]
-            try:
-                results[name] = run(name, engines[name], workload, kafka, Path(scratch, name))
-            except RunFailed as failure:
-                sys.exit(f"{name} failed: {failure}")
-
-    print(
-        f"\n{options.workload}: events of {workload.mean_message_size():.0f} bytes, "
-        f"{options.keys:,} keys, {len(os.sched_getaffinity(0))} cores\n"
-    )
-    print(report(contest, results))
+        arena = Arena(kafka, Path(scratch))
+        draw({name: plotted(hold(CONTESTS[name], arena, options)) for name in options.workload})
 
 
 if __name__ == "__main__":

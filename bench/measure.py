@@ -24,7 +24,7 @@ class Measurement:
     broker_cpu_seconds: float
     peak_rss_bytes: int
     rate: float
-    """Events a CPU-second, from the start of every process to the end of the job."""
+    """Events a CPU-second, from the start of every process, or the end of a warm-up, to the end."""
     steady_rate: float | None
     """The same over the workload's steady span; absent if the output does not show that span."""
 
@@ -37,6 +37,7 @@ def measure(run: Run, job: Job, workload: Workload, broker: Broker) -> Measureme
     log = job.scratch / "log"
     samples: list[tuple[int, float]] = []
     peaks: dict[int, int] = {}
+    warm, warming_cpu = job.scratch / "warm", 0.0
     with (
         closing(broker.consumer("read_uncommitted")) as watcher,
         log.open("wb") as output,
@@ -55,7 +56,8 @@ def measure(run: Run, job: Job, workload: Workload, broker: Broker) -> Measureme
 
             def total_cpu() -> float:
                 store = server_cpu_seconds(run.store) if run.store else 0
-                return store + family.cpu_seconds() + sum(map(cpu_seconds, run.servers))
+                own = family.cpu_seconds() + sum(map(cpu_seconds, run.servers))
+                return store + own - warming_cpu
 
             def has_ended() -> bool:
                 # WNOWAIT leaves the process unreaped, so that its final CPU time can be read.
@@ -64,6 +66,11 @@ def measure(run: Run, job: Job, workload: Workload, broker: Broker) -> Measureme
 
             while not has_ended():
                 family.discover()
+                if run.warms_up and warm.exists():
+                    os.sync()
+                    warming_cpu = total_cpu()
+                    broker_before, began = cpu_seconds(broker.process), time.monotonic()
+                    warm.unlink()
                 samples.append((end_offsets(watcher, job.variables["OUTPUT"]), total_cpu()))
                 for process in run.servers or family.members:
                     peaks[process.pid] = high_water_rss(process.pid) or peaks.get(process.pid, 0)
@@ -80,9 +87,10 @@ def measure(run: Run, job: Job, workload: Workload, broker: Broker) -> Measureme
     def cpu_when_written(rows: int) -> float:
         return next((spent for written, spent in samples if written >= rows), cpu)
 
-    span = workload.steady_span()
-    steady_cpu = cpu_when_written(span.last_row) - cpu_when_written(span.first_row)
-    shows_progress = steady_cpu > 0 and not run.conflates and not run.holds_output
+    steady_rate = None
+    if (span := workload.steady_span()) and not run.conflates and not run.holds_output:
+        steady_cpu = cpu_when_written(span.last_row) - cpu_when_written(span.first_row)
+        steady_rate = span.events / steady_cpu if steady_cpu > 0 else None
     return Measurement(
         wall_seconds=wall,
         cpu_seconds=cpu,
@@ -90,5 +98,5 @@ def measure(run: Run, job: Job, workload: Workload, broker: Broker) -> Measureme
         broker_cpu_seconds=cpu_seconds(broker.process) - broker_before,
         peak_rss_bytes=sum(peaks.values()),
         rate=workload.events / cpu,
-        steady_rate=span.events / steady_cpu if shows_progress else None,
+        steady_rate=steady_rate,
     )

@@ -12,35 +12,34 @@ class Result(NamedTuple):
     outputs: int
 
 
-def report(contest: Contest, results: dict[str, Result]) -> str:
-    costs = {name: result.cost for name, result in results.items()}
-    lines = [*table(results), "", "Every engine's committed output agrees with DuckDB's answer."]
-    if ours := costs.get("tailrace"):
-        for name, peer in costs.items():
-            if name in contest.peers:
-                lines.append(f"Ratio to {name}: {ratios(ours, peer)}")
+Rounds = dict[str, list[Result]]
+
+
+def median(results: list[Result]) -> Result:
+    return sorted(results, key=lambda result: result.cost.rate)[(len(results) - 1) // 2]
+
+
+def report(contest: Contest, rounds: Rounds) -> str:
+    costs = {name: median(results).cost for name, results in rounds.items()}
+    lines = [*table(rounds), "", "Every engine's committed output agrees with DuckDB's answer."]
     if cluster := costs.get("tailrace-cluster"):
         lines.append(f"PostgreSQL spent {cluster.store_cpu_seconds:.1f} of the cluster's CPU s.")
     lines += [verdict(contest, bar, costs) for bar in contest.bars if bar.engine in costs]
     return "\n".join(lines)
 
 
-def ratios(ours: Measurement, peer: Measurement) -> str:
-    found = [f"{ours.rate / peer.rate:.2f} from start to exit"]
-    if ours.steady_rate and peer.steady_rate:
-        found.append(f"{ours.steady_rate / peer.steady_rate:.2f} steady")
-    found.append(f"{ours.rate / peer.best_rate:.2f} for our whole run to its better figure")
-    return ", ".join(found)
-
-
-def table(results: dict[str, Result]) -> list[str]:
-    figures = ["Events/CPU-s", "Steady", "Events", "Outputs", "CPU s", "Wall s", "Peak RSS MB"]
-    rows = [["Engine", *figures, "Broker CPU s"], ["---", *["---:"] * 8]]
-    for name, (cost, events, outputs) in results.items():
+def table(rounds: Rounds) -> list[str]:
+    rates = ["Events/CPU-s", "Least", "Most", "Steady"]
+    figures = [*rates, "Events", "Outputs", "CPU s", "Wall s", "Peak RSS MB", "Broker CPU s"]
+    rows = [["Engine", *figures], ["---", *["---:"] * len(figures)]]
+    for name, results in rounds.items():
+        cost, events, outputs = median(results)
         rows.append(
             [
                 name,
                 f"{cost.rate:,.0f}",
+                f"{min(result.cost.rate for result in results):,.0f}",
+                f"{max(result.cost.rate for result in results):,.0f}",
                 f"{cost.steady_rate:,.0f}" if cost.steady_rate else "-",
                 f"{events:,}",
                 f"{outputs:,}",
@@ -64,5 +63,23 @@ def verdict(contest: Contest, bar: Ratio, costs: dict[str, Measurement]) -> str:
     }
     best = max(rates, key=rates.__getitem__)
     ratio = costs[bar.engine].rate / rates[best]
-    outcome = "met" if ratio >= bar.least else "MISSED"
-    return f"{bar.engine} to {best}: {ratio:.2f} (at least {bar.least}: {outcome})"
+    text = f"{bar.engine} to {best}: {ratio:.2f} (at least {bar.least}: {met(ratio >= bar.least)})"
+    if most := bar.most_memory:
+        least = min(bar.others, key=lambda name: costs[name].peak_rss_bytes)
+        share = costs[bar.engine].peak_rss_bytes / costs[least].peak_rss_bytes
+        text += f"; memory to {least}: {share:.2f} (at most {most}: {met(share <= most)})"
+    return text
+
+
+def met(is_met: bool) -> str:
+    return "met" if is_met else "MISSED"
+
+
+def plotted(rounds: Rounds) -> dict[str, dict[str, list[float]]]:
+    return {
+        name: {
+            "rate": [result.cost.rate / 1e3 for result in results],
+            "memory": [result.cost.peak_rss_bytes / 1e6 for result in results],
+        }
+        for name, results in rounds.items()
+    }

@@ -1,7 +1,5 @@
 """Latency through a rolling restart of every server, beside Kafka Streams."""
 
-import json
-import subprocess
 import time
 from argparse import ArgumentParser, Namespace
 from collections.abc import Sequence
@@ -11,10 +9,10 @@ from typing import Protocol, TypeVar
 
 import psutil
 
-import checkout
 from bars import Figure
 from broker import Broker
 from console import positive, say
+from plots import plotter
 from uptime import load, pipeline, streams
 from uptime.latencies import PERCENTILES, Summary
 
@@ -22,7 +20,6 @@ BAR_SECONDS = 1
 BAR_SHARE = 0.9999
 CALM_SECONDS = 5
 PLOT_STEP = 0.25
-PLOT = checkout.ROOT / "bench/uptime/plot.py"
 
 
 class Named(Protocol):
@@ -75,7 +72,7 @@ def add_options(parser: ArgumentParser) -> None:
 
 
 def measure(binary: Path, scratch: Path, options: Namespace) -> list[Figure]:
-    plotter = options.plot and checkout.python("plot", PLOT.with_suffix(".requirements.txt"))
+    draw = plotter("latency", options.plot)
     rolls = {}
     for name in dict.fromkeys(options.engines):
         say(f"Starting {name}")
@@ -88,8 +85,7 @@ def measure(binary: Path, scratch: Path, options: Namespace) -> list[Figure]:
                 with streams.started(streams.VARIANTS[name], kafka, folder) as peer:
                     rolls[name] = roll(peer, kafka, folder, options)
         say(f"{name}: {rolls[name].headline}")
-    if plotter:
-        plot(plotter, rolls, options.plot)
+    draw(plotted(rolls))
     return [figure(name, result) for name, result in rolls.items()]
 
 
@@ -130,7 +126,7 @@ def figure(name: str, result: Roll) -> Figure:
     return Figure("\n".join(lines), result.share >= BAR_SHARE if ours else None)
 
 
-def plot(python: Path, rolls: dict[str, Roll], path: Path) -> None:
+def plotted(rolls: dict[str, Roll]) -> dict[str, object]:
     def title(name: str) -> str:
         return name.replace("tailrace", "Tailrace").replace("streams", "Kafka Streams")
 
@@ -138,5 +134,4 @@ def plot(python: Path, rolls: dict[str, Roll], path: Path) -> None:
         {"title": f"{title(name)}: {r.headline}", "restarts": r.restarts, "series": r.series}
         for name, r in rolls.items()
     ]
-    data = json.dumps({"limit": BAR_SECONDS, "runs": runs})
-    subprocess.run([python, PLOT, path], input=data, text=True, check=True)
+    return {"limit": BAR_SECONDS, "runs": runs}

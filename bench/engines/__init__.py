@@ -17,6 +17,8 @@ class Job:
     """An empty folder for the engine's state, and its working directory."""
     variables: dict[str, str]
     """`KAFKA`, `INPUT`, `OUTPUT` and `EVENTS`. They are also in the process's environment."""
+    warm_up: dict[str, str] | None = None
+    """The same for a smaller input, which a JVM may run first."""
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,8 @@ class Run:
     """It may leave out a running result that a later one replaces."""
     holds_output: bool = False
     """It writes long after it computes, so its output does not show how far it has come."""
+    warms_up: bool = False
+    """It then makes the file `warm`, and begins the job when that has been removed."""
 
 
 class Engine(Protocol):

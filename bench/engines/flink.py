@@ -1,13 +1,12 @@
 """Flink SQL, with its JobManager and TaskManager in one JVM."""
 
-import subprocess
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from string import Template
 
-from checkout import jars
+import java
 from engines import Job, Run
 
 HERE = Path(__file__).parent
@@ -30,6 +29,40 @@ SETTINGS = {
     "taskmanager.memory.managed.size": "1g",
 }
 
+KAFKA = {"connector": "kafka", "properties.bootstrap.servers": "${KAFKA}", "value.format": "json"}
+SINK = KAFKA | {
+    "topic": "${OUTPUT}",
+    "properties.transaction.timeout.ms": "900000",
+    "properties.compression.type": "lz4",
+    "properties.batch.size": "524288",
+    "properties.linger.ms": "50",
+    "sink.delivery-guarantee": "exactly-once",
+    "sink.transactional-id-prefix": "${OUTPUT}",
+}
+ENDLESS = KAFKA | {
+    "topic": "${INPUT}",
+    "properties.group.id": "${OUTPUT}",
+    "properties.isolation.level": "read_committed",
+    "properties.max.poll.records": "5000",
+    "scan.startup.mode": "earliest-offset",
+}
+# What a script may write in a table's WITH.
+TABLES = {
+    "ENDLESS": ENDLESS,
+    "SOURCE": ENDLESS | {"scan.bounded.mode": "latest-offset"},
+    "APPEND": SINK
+    | {"key.format": "raw", "key.fields": "message_key", "value.fields-include": "EXCEPT_KEY"},
+    "UPSERT": SINK | {"connector": "upsert-kafka"},
+}
+
+
+def script(path: Path, variables: dict[str, str]) -> str:
+    tables = {
+        name: ", ".join(f"'{option}' = '{value}'" for option, value in options.items())
+        for name, options in TABLES.items()
+    }
+    return Template(Template(path.read_text()).substitute(tables)).substitute(variables)
+
 
 def folders(job: Job) -> dict[str, str]:
     return {
@@ -46,32 +79,20 @@ class Flink:
 
     @contextmanager
     def prepared(self, job: Job) -> Iterator[Run]:
-        yield Run(self._command(job))
+        yield Run(self.command(job), warms_up=job.warm_up is not None)
 
-    def _command(self, job: Job) -> list[str]:
-        libraries = f"{jars('flink', HERE / 'flink.pom.xml')}/*"
-        compiler = ["javac", "-proc:none", "-cp", libraries, "-d", str(job.scratch)]
-        subprocess.run([*compiler, HERE / "RunSql.java"], check=True)
-
-        script = job.scratch / "job.sql"
-        script.write_text(
-            Template((job.workload / "flink.sql").read_text()).substitute(job.variables)
-        )
-        settings = SETTINGS | folders(job) | self.settings
-        return [
-            "java",
-            f"-Xms{self.heap}",
-            f"-Xmx{self.heap}",
-            f"-XX:+Use{self.collector}GC",
+    def command(self, job: Job) -> list[str]:
+        for name, variables in {"warm-up.sql": job.warm_up, "job.sql": job.variables}.items():
+            if variables:
+                (job.scratch / name).write_text(script(job.workload / "flink.sql", variables))
+        flags = [
+            *java.sized(self.heap, self.collector),
             "--add-opens=java.base/java.lang=ALL-UNNAMED",
             "--add-opens=java.base/java.util=ALL-UNNAMED",
-            "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn",
-            f"-Djava.io.tmpdir={job.scratch}",
-            "-cp",
-            f"{libraries}:{job.scratch}",
-            "RunSql",
-            str(script),
-            *(f"{name}={value}" for name, value in settings.items()),
+        ]
+        return [
+            *java.compiled(HERE / "RunSql.java", HERE / "flink.pom.xml", job.scratch, *flags),
+            *java.arguments(SETTINGS | folders(job) | self.settings),
         ]
 
 

@@ -7,9 +7,11 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import broker
+import java
 from broker import Broker
 from console import positive, say
-from uptime import INPUT, OUTPUT, java
+from engines.streams import POM
+from uptime import INPUT, OUTPUT
 from uptime.latencies import Latencies
 
 # The quick compiler alone, short young collections, and room enough for no full one.
@@ -51,7 +53,7 @@ def running(
 ) -> Iterator[Load]:
     """Fills the engine's state, and gives the load once it is steady and the engine is warm."""
     arguments = [kafka.address, INPUT, OUTPUT, str(options.keys), str(options.rate)]
-    command = [*java.compiled("Load", folder, *JVM), *arguments]
+    command = [*java.compiled(Path(__file__).with_name("Load.java"), POM, folder, *JVM), *arguments]
     settle()
     say(f"Filling {options.keys:,} keys")
     program = java.Program("load", command, folder)

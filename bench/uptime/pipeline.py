@@ -48,14 +48,20 @@ class Pipeline:
         status = self.cluster.status(NAME)
         jobs: list[dict[str, Any]] = status["jobs"]
         warm = [standby["computation"] for standby in status["standbys"] if standby["warm"]]
-        covered = sorted(warm) == sorted(job["computation"] for job in jobs)
+        alone = len(self.cluster.workers) == 1
+        covered = alone or sorted(warm) == sorted(job["computation"] for job in jobs)
         return jobs if status["healthy"] and covered else None
 
 
 @contextmanager
-def started(binary: Path, kafka: Broker, folder: Path, overlay: Path | None) -> Iterator[Pipeline]:
+def started(
+    binary: Path, kafka: Broker, folder: Path, overlay: Path | None, redundant: bool = True
+) -> Iterator[Pipeline]:
+    """With no redundancy there is one controller, one worker and no standby."""
     spec = folder / SPEC.name
     spec.write_text(SPEC.read_text().replace("${KAFKA}", kafka.address))
-    with servers.started(binary, folder, controllers=2) as cluster:
-        cluster.call("apply", "-f", str(spec), *(["-f", str(overlay)] if overlay else []))
+    files = [spec, SPEC.with_name("standbys.yaml") if redundant else None, overlay]
+    controllers, workers = (2, 3) if redundant else (1, 1)
+    with servers.started(binary, folder, controllers, workers) as cluster:
+        cluster.call("apply", *(word for file in files if file for word in ("-f", str(file))))
         yield Pipeline(cluster)

@@ -8,12 +8,14 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import java
 import servers
 from broker import PARTITIONS, Broker
-from uptime import INPUT, OUTPUT, java
-from uptime.java import Program
+from engines.streams import IN_MEMORY, POM
+from java import Program
+from uptime import INPUT, OUTPUT
 
-JVM = ["-Xms1g", "-Xmx1g", "-XX:+UseParallelGC"]
+SOURCE = Path(__file__).with_name("RunningTotals.java")
 # The default of `acceptable.recovery.lag`: a copy this close may become active.
 WARM_LAG = 10_000
 
@@ -34,8 +36,6 @@ SETTINGS = {
     "enable.metrics.push": "false",
 }
 
-IN_MEMORY = "org.apache.kafka.streams.state.BuiltInDslStoreSuppliers$InMemoryDslStoreSuppliers"
-
 
 @dataclass(frozen=True)
 class Variant:
@@ -50,9 +50,9 @@ QUICK_JIT = ("-XX:TieredStopAtLevel=1",)
 VARIANTS = {
     "streams": Variant(),
     "streams-static": Variant({"group.instance.id": "{}"}),
-    "streams-in-memory": Variant({"dsl.store.suppliers.class": IN_MEMORY}),
+    "streams-in-memory": Variant(IN_MEMORY),
     "streams-quick-jit": Variant(jvm=QUICK_JIT),
-    "streams-lean": Variant({"dsl.store.suppliers.class": IN_MEMORY}, QUICK_JIT),
+    "streams-lean": Variant(IN_MEMORY, QUICK_JIT),
 }
 
 
@@ -84,18 +84,18 @@ class Streams:
                 return False
             active.update(status["active"])
             warm |= {n for n, lag in status["copies"] if lag <= WARM_LAG} - set(status["active"])
-        return active == Counter(range(PARTITIONS)) and len(warm) == PARTITIONS
+        has_standbys = len(warm) == PARTITIONS or len(self.instances) == 1
+        return active == Counter(range(PARTITIONS)) and has_standbys
 
 
 @contextmanager
-def started(variant: Variant, kafka: Broker, folder: Path) -> Iterator[Streams]:
-    command = [*java.compiled("RunningTotals", folder, *JVM, *variant.jvm), INPUT, OUTPUT]
+def started(variant: Variant, kafka: Broker, folder: Path, count: int = 3) -> Iterator[Streams]:
+    command = [*java.compiled(SOURCE, POM, folder, *java.sized("1g"), *variant.jvm), INPUT, OUTPUT]
     with ExitStack() as stack:
         instances = []
-        for name in ("s1", "s2", "s3"):
+        for name in (f"s{number + 1}" for number in range(count)):
             settings = SETTINGS | {key: text.format(name) for key, text in variant.settings.items()}
             settings |= {"bootstrap.servers": kafka.address, "state.dir": str(folder / name)}
-            arguments = [f"{key}={value}" for key, value in settings.items()]
-            instances.append(Program(name, [*command, *arguments], folder))
+            instances.append(Program(name, [*command, *java.arguments(settings)], folder))
             stack.callback(instances[-1].kill)
         yield Streams(instances)

@@ -20,7 +20,3 @@ spec:
       output: totals
   sinks:
     out: {type: kafka, input: totals, resource: kafka, topic: totals, message_key: account}
-dynamic_spec:
-  computations:
-    read: {standbys: 1}
-    total: {standbys: 1}

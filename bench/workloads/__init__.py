@@ -2,13 +2,14 @@
 
 input.sql      the events, in order, from the variables `events`, `keys` and `windows`
 answer.sql     the expected rows, from the view `input`
-output.sql     the same columns, from the view `output` of each record's `key` and `value`
+output.sql     the same columns, from the view `output` of each record's `number`, `key` and `value`
 tailrace.yaml  Tailrace's job
 
-The other files are the jobs of the engines that run it.
+The other files are the jobs of the engines that run it. Several workloads share `bids.sql` as their
+input, and `windows.sql` as their output.
 """
 
-from abc import ABC, abstractmethod
+import json
 from collections.abc import Iterator
 from pathlib import Path
 from typing import ClassVar, NamedTuple
@@ -26,25 +27,30 @@ class Span(NamedTuple):
     events: float
 
 
-class Workload(ABC):
+class Workload:
     name: ClassVar[str]
     default_events: ClassVar[int]
     default_keys: ClassVar[int]
     message_key: ClassVar[str] = "NULL"
     """An expression for each input record's key."""
+    shared: ClassVar[dict[str, str]] = {}
+    """The files that it has in common with others."""
+    last_message: ClassVar[tuple[str, str] | None] = None
+    """It ends each input partition. Results with its key are ignored."""
 
     def __init__(self, events: int, keys: int, windows: int) -> None:
         self.folder = FOLDER / self.name
         self.events = events
+        self.input = (self._sql("input"), events, keys, windows)
+        """Workloads with the same can share a topic."""
         self._db = duckdb.connect()
         self._db.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
         for variable, value in {"events": events, "keys": keys, "windows": windows}.items():
             self._db.execute(f"SET VARIABLE {variable} = {value}::BIGINT")
         self._db.execute(f"CREATE VIEW input AS {self._sql('input')}")
-        self._db.execute(f"CREATE TABLE answer AS {self._sql('answer')}")
 
-    @abstractmethod
-    def steady_span(self) -> Span: ...
+    def steady_span(self) -> Span | None:
+        return None
 
     def messages(self) -> Iterator[tuple[str | None, str]]:
         """Keys and values."""
@@ -59,10 +65,12 @@ class Workload(ABC):
 
     def differences(self, output: Path, conflated: bool = False) -> tuple[int, int]:
         """How many of the answer's rows `output` lacks, and how many others it has."""
-        records = self._db.read_json(
-            str(output), format="newline_delimited", columns={"key": "VARCHAR", "value": "JSON"}
-        )
+        columns = {"number": "BIGINT", "key": "VARCHAR", "value": "JSON"}
+        records = self._db.read_json(str(output), format="newline_delimited", columns=columns)
+        if self.last_message:
+            records = records.filter(f"(value ->> 'auction') <> '{self.last_message[0]}'")
         records.create_view("output")
+        self._db.execute(f"CREATE TABLE IF NOT EXISTS answer AS {self._sql('answer')}")
         self._db.execute(f"CREATE OR REPLACE TABLE actual AS {self._sql('output')}")
         owed = self._final_rows() if conflated else "FROM answer"
         return (
@@ -75,26 +83,49 @@ class Workload(ABC):
         return "FROM answer"
 
     def _sql(self, name: str) -> str:
-        return (self.folder / f"{name}.sql").read_text()
+        path = FOLDER / self.shared[name] if name in self.shared else self.folder / f"{name}.sql"
+        return path.read_text()
 
     def _number(self, query: str) -> float:
         [(number,)] = self._db.sql(query).fetchall()
         return float(number)
 
 
-class Tumbling(Workload):
-    name = "tumbling"
-    default_events = 20_000_000
+class Bids(Workload):
+    default_events = 10_000_000
     default_keys = 1_000_000
+    # Kafka Streams then needs no repartition topic.
+    message_key = "auction::VARCHAR"
+    shared: ClassVar[dict[str, str]] = {"input": "bids.sql"}
+    # Kafka Streams knows no end of input, and closes a window only for a later event.
+    last_message = (
+        "-1",
+        json.dumps({"auction": -1, "bidder": 0, "price": 0, "channel": "", "ts": 1767225600000}),
+    )
 
-    def rows_by_window(self) -> list[int]:
-        query = "SELECT count(*) FROM answer GROUP BY window_start ORDER BY window_start"
-        return [count for (count,) in self._db.sql(query).fetchall()]
 
-    def steady_span(self) -> Span:
-        """From the first window's results to the last's."""
-        windows = self.rows_by_window()
-        return Span(windows[0], sum(windows), self.events * (len(windows) - 1) / len(windows))
+class Filter(Bids):
+    name = "filter"
+
+
+class RunningAggregate(Bids):
+    name = "running-aggregate"
+
+
+class Windows(Bids):
+    shared: ClassVar[dict[str, str]] = Bids.shared | {"output": "windows.sql"}
+
+
+class Tumbling(Windows):
+    name = "tumbling"
+
+
+class Hopping(Windows):
+    name = "hopping"
+
+
+class Session(Windows):
+    name = "session"
 
 
 class RunningSum(Workload):

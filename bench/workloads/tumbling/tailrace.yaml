@@ -2,9 +2,7 @@ version: 1
 name: tumbling
 spec:
   resources:
-    kafka:
-      type: kafka
-      bootstrap_servers: ${KAFKA}
+    kafka: {type: kafka, bootstrap_servers: "${KAFKA}"}
   computations:
     read:
       source:
@@ -12,7 +10,6 @@ spec:
         resource: kafka
         topic: ${INPUT}
         finite: true
-        format: json
         schema: {auction: int64, price: int64, ts: timestamp}
       event_time: {column: ts, out_of_orderness: 1s}
       output: bids
@@ -23,13 +20,6 @@ spec:
       aggregate:
         bids: count(*)
         spent: sum(price)
-      output: totals
+      output: results
   sinks:
-    out:
-      type: kafka
-      input: totals
-      resource: kafka
-      topic: ${OUTPUT}
-      format: json
-      message_key: auction
-      delivery: exactly_once
+    out: {type: kafka, input: results, resource: kafka, topic: "${OUTPUT}", message_key: auction}

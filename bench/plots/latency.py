@@ -1,7 +1,4 @@
-"""Draws latency over time, a panel for each engine. Usage: plot.py FILE < JSON.
-
-It runs in an environment of its own, so that nothing else has to install Matplotlib.
-"""
+"""Draws latency over time, a panel for each engine. Usage: latency.py FILE < JSON."""
 
 import json
 import sys

@@ -1,4 +1,4 @@
-"""This folder's Java programs, which are spoken to in lines."""
+"""The benchmark's Java programs: their commands, and speaking to one in lines."""
 
 import select
 import subprocess
@@ -8,14 +8,19 @@ from checkout import jars
 from failure import RunFailed
 from servers import PATIENCE
 
-HERE = Path(__file__).parent
+
+def sized(heap: str, collector: str = "Parallel") -> list[str]:
+    return [f"-Xms{heap}", f"-Xmx{heap}", f"-XX:+Use{collector}GC"]
 
 
-def compiled(program: str, folder: Path, *flags: str) -> list[str]:
+def arguments(settings: dict[str, str]) -> list[str]:
+    return [f"{name}={value}" for name, value in settings.items()]
+
+
+def compiled(source: Path, pom: Path, folder: Path, *flags: str) -> list[str]:
     """The command that runs it, with `flags` for the JVM."""
-    libraries = f"{jars('streams', HERE / 'streams.pom.xml')}/*"
-    compiler = ["javac", "-proc:none", "-cp", libraries, "-d", str(folder)]
-    subprocess.run([*compiler, HERE / f"{program}.java"], check=True)
+    libraries = f"{jars(pom.name.partition('.')[0], pom)}/*"
+    subprocess.run(["javac", "-proc:none", "-cp", libraries, "-d", folder, source], check=True)
     return [
         "java",
         *flags,
@@ -23,7 +28,7 @@ def compiled(program: str, folder: Path, *flags: str) -> list[str]:
         f"-Djava.io.tmpdir={folder}",
         "-cp",
         f"{libraries}:{folder}",
-        program,
+        source.stem,
     ]
 
 

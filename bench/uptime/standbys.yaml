@@ -1,0 +1,4 @@
+dynamic_spec:
+  computations:
+    read: {standbys: 1}
+    total: {standbys: 1}

@@ -1,0 +1,21 @@
+CREATE TABLE bids (
+    auction BIGINT,
+    price BIGINT,
+    ts BIGINT,
+    event_time AS TO_TIMESTAMP_LTZ(ts, 3),
+    WATERMARK FOR event_time AS event_time - INTERVAL '1' SECOND
+) WITH (${SOURCE});
+
+CREATE TABLE results (
+    message_key STRING,
+    auction BIGINT,
+    window_start TIMESTAMP(3),
+    window_end TIMESTAMP(3),
+    bids BIGINT,
+    spent BIGINT
+) WITH (${APPEND});
+
+INSERT INTO results
+SELECT CAST(auction AS STRING), auction, window_start, window_end, COUNT(*), SUM(price)
+FROM TABLE(SESSION(TABLE bids PARTITION BY auction, DESCRIPTOR(event_time), INTERVAL '30' SECOND))
+GROUP BY auction, window_start, window_end;
