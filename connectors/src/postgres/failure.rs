@@ -65,8 +65,11 @@ impl Failure {
     /// code, so this lists those that are no row's doing. `parses` says that the server read values
     /// of types unknown here, whose input functions also report syntax and internal errors.
     pub fn blames_rows(&self, parses: bool) -> bool {
+        let is_sequence_spent = self.state == "2200H";
         (parses && matches!(&*self.state, "42601" | "XX000"))
-            || !(self.is_outage() || matches!(self.class(), "0A" | "28" | "3D" | "3F" | "42"))
+            || !(self.is_outage()
+                || is_sequence_spent
+                || matches!(self.class(), "0A" | "28" | "3D" | "3F" | "42"))
     }
 }
 

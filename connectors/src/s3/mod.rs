@@ -161,6 +161,10 @@ impl Bucket {
         self.start("write", to, |store, to| async move {
             let from = from?;
             match store.copy(&from, &to).await {
+                // Amazon can put an error in an answer whose status is 200.
+                Ok(()) if head(&store, &to).await?.is_none() => {
+                    Err(Error::Generic { store: "S3", source: "the copy left no object".into() })
+                }
                 Ok(()) => delete(&store, &from).await.map(|()| true),
                 // Servers differ in how they say that the source is gone.
                 Err(error) => match head(&store, &from).await {

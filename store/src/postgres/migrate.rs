@@ -6,7 +6,7 @@ use tokio_postgres::{Client, Error};
 // Released ones never change: a change is a new file at the end.
 const MIGRATIONS: [&str; 1] = [include_str!("migrations/1.sql")];
 /// Those that an older version can ignore, so that it goes on working during a rolling upgrade.
-const ADDITIONS: [&str; 1] = [include_str!("additions/1.sql")];
+const ADDITIONS: [&str; 2] = [include_str!("additions/1.sql"), include_str!("additions/2.sql")];
 pub const VERSION: i32 = MIGRATIONS.len() as i32;
 /// "tailrace" in ASCII.
 const ADVISORY_LOCK: i64 = 0x7461_696c_7261_6365;

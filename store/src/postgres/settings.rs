@@ -11,6 +11,8 @@ use tokio_postgres::config::{Host, SslMode, TargetSessionAttrs};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
 const KEEPALIVE: Duration = Duration::from_secs(5);
+/// Hosts are tried in turn, and one whose packets are dropped must leave time for the next.
+const HOST_TIMEOUT: Duration = Duration::from_millis(1500);
 
 pub struct Settings {
     pub config: Config,
@@ -76,6 +78,9 @@ impl Settings {
             config.application_name("tailrace");
         }
         config.keepalives_idle(KEEPALIVE).keepalives_interval(KEEPALIVE).keepalives_retries(3);
+        if config.get_hosts().len() > 1 && config.get_connect_timeout().is_none() {
+            config.connect_timeout(HOST_TIMEOUT);
+        }
         config.target_session_attrs(TargetSessionAttrs::ReadWrite);
 
         let encrypts = match own.sslmode.as_deref() {
@@ -96,11 +101,16 @@ impl Settings {
         {
             return Err("a schema's name is 1 to 63 lower-case letters, digits and `_`".into());
         }
-        let host = match &config.get_hosts()[0] {
-            Host::Tcp(host) => host.clone(),
-            Host::Unix(folder) => folder.display().to_string(),
+        let ports = config.get_ports();
+        let address = |(index, host): (usize, &Host)| {
+            let port = ports.get(index).or(ports.first()).unwrap_or(&5432);
+            match host {
+                Host::Tcp(host) => format!("{host}:{port}"),
+                Host::Unix(folder) => format!("{}:{port}", folder.display()),
+            }
         };
-        let place = format!("PostgreSQL at {host}:{}", config.get_ports().first().unwrap_or(&5432));
+        let addresses: Vec<_> = config.get_hosts().iter().enumerate().map(address).collect();
+        let place = format!("PostgreSQL at {}", addresses.join(","));
         Ok(Self { config, tls: MakeRustlsConnect::new(tls(&own, encrypts)?), schema, place })
     }
 }

@@ -1,6 +1,7 @@
 //! On the server that `tests/services/postgres.sh` starts.
 
 use std::hash::{BuildHasher, RandomState};
+use std::time::Duration;
 
 use super::*;
 use crate::conformance::{A, Backend, conformance_suite, filled, rows};
@@ -92,6 +93,34 @@ async fn a_damaged_row_is_reported_and_a_removed_table_is_deleted() {
         ASSERT NOT EXISTS (SELECT FROM table_rows);
     END $$";
     schema.tamper(wait).await;
+}
+
+#[tokio::test]
+async fn its_tables_may_be_published() {
+    let schema = Schema::create();
+    let store = filled(&schema).await;
+    schema.tamper(&format!("CREATE PUBLICATION {0} FOR TABLES IN SCHEMA {0}", schema.0)).await;
+    let term = store.take_term().await.unwrap();
+    assert_eq!(store.grant(term, &[A]).await, Ok(vec![2]));
+    store.remove_partitions(term, &[A]).await.unwrap();
+}
+
+#[tokio::test]
+async fn a_host_that_drops_packets_is_passed_over() {
+    // Once its backlog is full, a listener ignores new connections.
+    let socket = tokio::net::TcpSocket::new_v4().unwrap();
+    socket.bind(([127, 0, 0, 1], 0).into()).unwrap();
+    let listener = socket.listen(1).unwrap();
+    let silent = listener.local_addr().unwrap();
+    let connect = || std::net::TcpStream::connect_timeout(&silent, Duration::from_millis(200)).ok();
+    let _backlog = Vec::from_iter(std::iter::from_fn(connect));
+    let url = Schema::create().url().replacen('@', &format!("@{silent},"), 1);
+    let store = PostgresStore::new(&url).unwrap();
+    let mut tries = 0;
+    while let Err(error) = store.id().await {
+        tries += 1;
+        assert!(tries < 5, "{error}");
+    }
 }
 
 #[tokio::test]
