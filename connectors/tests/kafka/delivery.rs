@@ -134,3 +134,12 @@ fn refused_rows_are_named_and_the_others_arrive() {
         }
     }
 }
+
+#[test]
+fn no_row_is_blamed_for_the_clock() {
+    let topic = Topic::with(1, &[("message.timestamp.before.max.ms", "0")]);
+    let mut job = with(Delivery::AtLeastOnce, Pipeline::new()).open(&sink(&topic));
+    // A record can arrive within the millisecond in which it was made.
+    let fault = crate::broker::eventually(|| job.write(0, 0..1).err());
+    assert!(fault.message.contains("this machine's clock"), "{fault}");
+}

@@ -3,6 +3,7 @@
 
 mod broker;
 mod delivery;
+mod limits;
 mod outage;
 mod progress;
 mod reading;

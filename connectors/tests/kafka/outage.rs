@@ -2,7 +2,9 @@
 
 use std::process::{Command, Output};
 
+use tailrace_connectors::source::Resume;
 use tailrace_model::fault::FaultKind;
+use tailrace_model::plan::KafkaSource;
 use tailrace_model::time;
 
 use crate::broker::{Topic, eventually};
@@ -83,6 +85,50 @@ fn a_dead_broker_is_an_outage_and_nothing_is_lost_or_repeated() {
     resumed.catch_up();
     assert_eq!([reading.seen[0].numbers(), resumed.seen[0].numbers()].concat(), [0, 1, 2, 3, 4]);
     assert_eq!((numbers(&topic), absent.partitions()), (vec![0, 1, 2, 3, 4], 0));
+}
+
+#[test]
+fn a_log_that_was_cut_back_and_has_grown_again_is_noticed() {
+    let broker = OwnBroker(tempfile::tempdir().unwrap());
+    let servers = broker.start();
+    let (cut, whole) = (Topic::absent_at(&servers), Topic::absent_at(&servers));
+    let log = broker.0.path().join(format!("data/{}-0/{:020}.log", cut.name, 0));
+    for topic in [&cut, &whole] {
+        topic.create(1, &[]);
+        topic.write(0, 0..5);
+    }
+    let shorter = std::fs::read(&log).unwrap();
+    let resumes = [&cut, &whole].map(|topic| {
+        topic.write(0, 5..10);
+        let mut reading = Reading::start(&endless(topic));
+        reading.catch_up();
+        let last = reading.seen[0].batches.pop().unwrap();
+        let partition = discover(&endless(topic)).unwrap().remove(0);
+        Resume { partition, position: last.frontier, cursor: last.cursor }
+    });
+
+    broker.script("stop");
+    std::fs::write(&log, shorter).unwrap();
+    broker.start();
+    for topic in [&cut, &whole] {
+        topic.await_leaders(1);
+        topic.write(0, 100..108);
+    }
+    let resume = |plan: &KafkaSource, index: usize| {
+        Reading::resume(plan, context(), vec![resumes[index].clone()]).unwrap()
+    };
+    assert_pause(&resume(&endless(&cut), 0).fault(), "log_truncated", &["below 10"]);
+
+    let mut accepting = resume(&KafkaSource { skip_lost_offsets: true, ..endless(&cut) }, 0);
+    accepting.catch_up();
+    assert_eq!((accepting.seen[0].numbers(), accepting.warnings.len()), (vec![105, 106, 107], 1));
+
+    let mut unharmed = resume(&endless(&whole), 1);
+    unharmed.catch_up();
+    assert_eq!(
+        (unharmed.seen[0].numbers(), unharmed.warnings.len()),
+        (Vec::from_iter(100..108), 0)
+    );
 }
 
 fn a_sink_changes_cluster_only_after_a_drain(elsewhere: &Topic) {

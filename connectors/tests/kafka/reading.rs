@@ -113,7 +113,14 @@ impl Reading {
             position: positions.get(index).copied().unwrap_or(partition.start),
             cursor: Vec::new(),
         });
-        let resumes: Vec<_> = resumes.collect();
+        Self::resume(plan, context, resumes.collect())
+    }
+
+    pub fn resume(
+        plan: &KafkaSource,
+        context: SourceContext,
+        resumes: Vec<Resume>,
+    ) -> Result<Self, Fault> {
         let seen =
             resumes.iter().map(|r| Seen { frontier: r.position, ..Seen::default() }).collect();
         let reader = source(plan, context.clone()).open(resumes)?;

@@ -116,6 +116,12 @@ impl Message<'_> {
         u64::try_from(self.fields().offset).unwrap_or(0)
     }
 
+    /// Of the leader that first wrote the record.
+    pub fn leader_epoch(&self) -> Option<i32> {
+        // SAFETY: the message is alive.
+        Some(unsafe { sys::rd_kafka_message_leader_epoch(self.0.as_ptr()) }).filter(|it| *it >= 0)
+    }
+
     pub fn key(&self) -> Option<&[u8]> {
         // SAFETY: the bytes live as long as the message.
         unsafe { bytes(self.fields().key, self.fields().key_len) }

@@ -4,6 +4,7 @@
 mod admin;
 mod fetch;
 mod produce;
+mod quota;
 
 use std::ffi::{CStr, CString, c_char, c_int, c_void};
 use std::ptr::{self, NonNull};
@@ -22,6 +23,7 @@ use tailrace_model::fault::Fault;
 pub use admin::{Edge, Topic};
 pub use fetch::{Fetcher, Message};
 pub use produce::{Producer, Record, Undelivered};
+pub use quota::is_throttled;
 
 use super::failure::Failure;
 use super::settings::Settings;
@@ -107,6 +109,9 @@ impl Client {
         unsafe {
             sys::rd_kafka_conf_set_events(native.ptr(), events | sys::RD_KAFKA_EVENT_ERROR);
             sys::rd_kafka_conf_set_log_cb(native.ptr(), None);
+            if matches!(role, Role::Producer) {
+                sys::rd_kafka_conf_set_throttle_cb(native.ptr(), Some(quota::on_throttle));
+            }
         }
         let client = rdkafka::client::Client::new(&config, native, kind, DefaultClientContext)
             .map_err(explain)?;

@@ -174,6 +174,11 @@ impl PlainWriter {
             {
                 return Err(session.fault(record.failure.clone()));
             }
+            if self.plan.message_timestamp.is_none()
+                && records().any(|record| record.failure.code == Code::InvalidTimestamp)
+            {
+                return Err(session.fault(super::refusal::wrong_clock()));
+            }
             let is_invalid = |code| matches!(code, Code::InvalidRecord | Code::InvalidTimestamp);
             let invalid = records().filter(|record| is_invalid(record.failure.code));
             let invalid: Vec<usize> = invalid.map(|record| record.id).collect();

@@ -103,8 +103,7 @@ impl Verdict {
     ) -> Result<HashSet<usize>, Failure> {
         for row in std::mem::take(&mut self.untimely) {
             let Some(time) = facts[row].time else {
-                let text = "the broker refuses the current time; check this machine's clock";
-                return Err(Failure::new(Code::InvalidTimestamp, text));
+                return Err(wrong_clock());
             };
             let is_worse = |other| if time > now { other >= time } else { other <= time };
             let worse = (0..facts.len()).filter(|&row| facts[row].time.is_some_and(is_worse));
@@ -147,6 +146,12 @@ impl Verdict {
 
 fn is_purge(failure: &Failure) -> bool {
     matches!(failure.code, Code::PurgeQueue | Code::PurgeInflight)
+}
+
+/// No row is to blame when the broker refuses a time that no row gave.
+pub fn wrong_clock() -> Failure {
+    let text = "the broker refuses the current time; check this machine's clock";
+    Failure::new(Code::InvalidTimestamp, text)
 }
 
 #[cfg(test)]

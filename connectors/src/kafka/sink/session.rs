@@ -11,7 +11,7 @@ use tailrace_model::plan::KafkaSink;
 
 use crate::kafka::cluster::{Cluster, PATIENCE};
 use crate::kafka::failure::{self, Failure};
-use crate::kafka::native::{Producer, Record, Role, Undelivered};
+use crate::kafka::native::{self, Producer, Record, Role, Undelivered};
 use crate::kafka::settings::Settings;
 use crate::sink::SinkContext;
 
@@ -82,6 +82,9 @@ impl Session {
         // moved while it fetches offsets. This one never joins its group or commits to it.
         let mut settings = self.cluster.client.settings().clone();
         settings.unset("transactional.id");
+        // It fetches no records, and librdkafka would check these against the producer's sizes.
+        settings.unset("fetch.max.bytes");
+        settings.unset("receive.message.max.bytes");
         settings.set("group.id", group);
         settings.set("enable.auto.commit", false);
         Cluster::in_role(settings, Role::Consumer).map(Markers)
@@ -161,6 +164,7 @@ impl Session {
             match self.producer.flush(Duration::from_millis(20)) {
                 0 => break,
                 left if left < waiting => (waiting, since) = (left, Instant::now()),
+                _ if native::is_throttled() => since = Instant::now(),
                 _ if since.elapsed() < TIMEOUT => {}
                 left => {
                     let text = format!("{left} records have had no answer for {TIMEOUT:?}");

@@ -9,7 +9,7 @@ use tailrace_model::schema::Schema;
 use tailrace_model::time::{MILLISECOND, Micros};
 
 use super::metadata::MetadataColumns;
-use super::partition::Partition;
+use super::partition::{Landmark, Partition};
 use crate::ResourceManager;
 use crate::format::{Decoder, Pushed};
 use crate::kafka::native::Message;
@@ -21,6 +21,7 @@ pub struct Batcher {
     metadata: MetadataColumns,
     max_batch_size: usize,
     max_message_size: usize,
+    skip_lost_offsets: bool,
     positions: Vec<u64>,
     write_times: Vec<Micros>,
     raw: Option<BinaryBuilder>,
@@ -46,6 +47,7 @@ impl Batcher {
             // Arrow's offsets are 32 bits wide.
             max_batch_size: context.max_batch_size.min(1 << 28),
             max_message_size: context.max_message_size,
+            skip_lost_offsets: plan.skip_lost_offsets,
             positions: Vec::new(),
             write_times: Vec::new(),
             raw: context.keep_raw.then(BinaryBuilder::new),
@@ -67,6 +69,13 @@ impl Batcher {
         for message in messages {
             let offset = message.offset();
             if offset < frontier {
+                let is_other = |known: Landmark| {
+                    let epoch = message.leader_epoch().filter(|_| message.is_record());
+                    known.offset == offset && epoch.is_some_and(|it| it != known.leader_epoch)
+                };
+                if partition.landmark.is_some_and(is_other) {
+                    events.push(partition.note_truncation(self.skip_lost_offsets)?);
+                }
                 continue;
             }
             // Whatever lies between the last record and this offset is a marker, an aborted
@@ -94,6 +103,8 @@ impl Batcher {
             }
             self.size += size;
             frontier = offset + 1;
+            partition.landmark =
+                message.leader_epoch().map(|leader_epoch| Landmark { offset, leader_epoch });
         }
         let backlog = frontier < limit && (backlog || partition.has_backlog(frontier));
         self.finish(partition, frontier, backlog, events)
@@ -161,7 +172,7 @@ impl Batcher {
             raw: self.raw.as_mut().map(BinaryBuilder::finish),
             bad: mem::take(&mut self.bad),
             frontier,
-            cursor: Vec::new(),
+            cursor: partition.cursor()?,
             backlog,
             size: self.size,
         }));

@@ -76,8 +76,10 @@ impl Group {
         let written = cluster.ask_coordinator(PATIENCE, doing, |timeout| {
             cluster.client.set_group_offsets(name, topic, offsets, timeout)
         });
-        // A request that was given up on could otherwise overwrite later offsets.
-        self.cluster = Some(cluster).filter(|cluster| !cluster.client.has_abandoned_request());
+        // A request that was given up on could otherwise overwrite later offsets, and librdkafka
+        // never forgets a coordinator that has moved.
+        self.cluster =
+            Some(cluster).filter(|it| written.is_ok() && !it.client.has_abandoned_request());
         written
     }
 }

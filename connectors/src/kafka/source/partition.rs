@@ -24,6 +24,14 @@ pub struct Detail {
     pub end: Option<u64>,
 }
 
+/// The last record that was read, which is the stored cursor. A reader starts by fetching it again:
+/// if another leader wrote what is there now, the log has been cut back and has grown again.
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+pub struct Landmark {
+    pub offset: u64,
+    pub leader_epoch: i32,
+}
+
 pub fn name(topic: &str, number: i32) -> String {
     format!("{topic}/{number}")
 }
@@ -53,6 +61,7 @@ pub struct Partition {
     pub detail: Detail,
     /// Everything below it has been returned.
     pub frontier: u64,
+    pub landmark: Option<Landmark>,
     pub finished: bool,
     pub paused: bool,
     ends: Ends,
@@ -74,17 +83,41 @@ impl Partition {
             return Err(Fault::needs_person("source_changed", message));
         }
         let (frontier, ends) = (resume.position, Ends::default());
+        let cursor = Some(&resume.cursor).filter(|cursor| !cursor.is_empty());
+        let landmark =
+            cursor.map(|cursor| stored::decode::<Landmark>(cursor, &name)).transpose()?;
         Ok(Self {
             index,
             name,
             detail,
             frontier,
+            landmark: landmark.filter(|landmark| landmark.offset < frontier),
             finished: false,
             paused: false,
             ends,
             unreported: None,
             held: None,
         })
+    }
+
+    pub fn cursor(&self) -> Result<Vec<u8>, Fault> {
+        self.landmark.as_ref().map_or(Ok(Vec::new()), stored::encode)
+    }
+
+    /// Gives a warning if the loss is `accepted`.
+    pub fn note_truncation(&mut self, accepted: bool) -> Result<SourceEvent, Fault> {
+        let Self { name, frontier, .. } = self;
+        let news = format!(
+            "{name}: the broker has lost records that were already read, and others may now have \
+             offsets below {frontier}"
+        );
+        if !accepted {
+            let remedy = "choose where to go on with `offsets set`, or set `on_lost_offsets: \
+                          earliest` on the source to go on from there";
+            return Err(Fault::needs_person("log_truncated", format!("{news}; {remedy}")));
+        }
+        self.landmark = None;
+        Ok(SourceEvent::Warning(news))
     }
 
     /// The first offset that is not to be read.
@@ -174,6 +207,13 @@ mod tests {
             resume(&FINITE.replace("\"t\"", "\"u\""), 0).err().unwrap().code,
             "source_changed"
         );
+    }
+
+    #[test]
+    fn the_cursor_is_pinned() {
+        let landmark = Some(Landmark { offset: 7, leader_epoch: 2 });
+        let cursor = Partition { landmark, ..resume(FINITE, 8).unwrap() }.cursor().unwrap();
+        assert_eq!(cursor, concat!("\x01", r#"{"offset":7,"leader_epoch":2}"#).as_bytes());
     }
 
     #[test]

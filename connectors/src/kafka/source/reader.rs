@@ -98,6 +98,7 @@ impl TopicReader {
     /// Fetches from the frontier, given the offsets that the broker holds.
     fn start(&mut self, index: usize, held: std::ops::Range<u64>) -> Result<(), Fault> {
         let partition = &mut self.partitions[index];
+        partition.landmark.take_if(|landmark| landmark.offset < held.start);
         if let Some(lost) = partition.lost_range(held)? {
             if !self.skip_lost_offsets {
                 return Err(partition::lost(&partition.name, lost));
@@ -120,7 +121,8 @@ impl TopicReader {
             self.fetcher.stop(partition.detail.partition);
             return Ok(());
         }
-        let started = self.fetcher.start(partition.detail.partition, partition.frontier);
+        let from = partition.landmark.map_or(partition.frontier, |landmark| landmark.offset);
+        let started = self.fetcher.start(partition.detail.partition, from);
         started.map_err(|failure| self.fetch_fault(failure))
     }
 
@@ -180,17 +182,14 @@ impl TopicReader {
         self.surveyor.latest(Some(Instant::now()))?;
         match (failure.code, index) {
             (Code::AutoOffsetReset, Some(index)) => {
+                // librdkafka reports a truncation as a reset, and only the text tells them apart.
+                if failure.text.contains("log truncation detected") {
+                    let partition = &mut self.partitions[index];
+                    self.events.push(partition.note_truncation(self.skip_lost_offsets)?);
+                }
                 let edge = |edge| self.cluster.offsets(&self.topic, &[number], edge);
                 let held = edge(Edge::Earliest)?[0]..edge(Edge::End)?[0];
                 self.start(index, held)
-            }
-            (Code::LogTruncation, Some(index)) => {
-                let message = format!(
-                    "{}: the broker has lost records that were already read ({}); resume to go on \
-                     from the same offset, or run with --fresh",
-                    self.partitions[index].name, failure.text
-                );
-                Err(Fault::needs_person("log_truncated", message))
             }
             _ => Err(self.fetch_fault(failure)),
         }
