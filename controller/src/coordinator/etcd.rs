@@ -163,7 +163,9 @@ impl EtcdCoordinator {
             Compare::create_revision(self.key("leader"), CompareOp::Equal, revision),
             Compare::lease(self.key("leader"), CompareOp::Equal, lease),
         ];
-        let txn = Txn::new().when(leads).and_then(operations);
+        // With no operation at all, etcd would answer from one member's copy, with no quorum.
+        let read = TxnOp::get(self.key("leader"), None);
+        let txn = Txn::new().when(leads).and_then(operations).or_else([read]);
         let answer = self.call(TIMEOUT, |mut etcd| async move { etcd.txn(txn).await }).await?;
         if answer.succeeded() { Ok(()) } else { Err(Error::Deposed) }
     }
