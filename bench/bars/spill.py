@@ -103,7 +103,8 @@ def run(name: str, binary: Path, scratch: Path, options: Namespace) -> list[Figu
             kills > 0,
         ),
         Figure(
-            f"{name}: peak RSS {runs.peak_mib:.0f} MiB (at most {options.memory} + {SPILLING_OVERHEAD_MIB})",
+            f"{name}: peak RSS {runs.peak_mib:.0f} MiB "
+            f"(at most {options.memory} + {SPILLING_OVERHEAD_MIB})",
             runs.peak_mib <= options.memory + SPILLING_OVERHEAD_MIB,
         ),
     ]

@@ -153,11 +153,6 @@ impl LeaseManager {
         self.awake - self.changed_at
     }
 
-    /// How long this leader has been running.
-    pub fn awake(&self) -> Duration {
-        self.awake
-    }
-
     pub fn is_empty(&self) -> bool {
         self.workers.is_empty()
     }

@@ -46,6 +46,6 @@ pub use layouts::Layouts;
 pub use leader::{Draft, Effect, Leader};
 pub use lease_manager::Grant;
 pub use pipeline::Write;
-pub use record::TargetState;
+pub use record::{TargetState, known_as};
 pub use snapshot::{Offline, describe as describe_snapshot};
 pub use standalone::{Discard, Standalone};

@@ -55,6 +55,20 @@ pub fn blank(incarnation: u64) -> PipelineRecord {
     }
 }
 
+/// What it is called outside the store, which an import does not change.
+pub fn known_as(record: &PipelineRecord) -> u64 {
+    if record.known_as == 0 { record.incarnation } else { record.known_as }
+}
+
+/// The same pipeline, with partitions that no store has had. It must have no other's as parents.
+pub fn reincarnated(mut record: PipelineRecord, incarnation: u64) -> PipelineRecord {
+    let partitions = record.partition_maps.iter_mut().flat_map(|map| &mut map.partitions);
+    for parent in partitions.flat_map(|partition| &mut partition.parents) {
+        parent.pipeline = incarnation;
+    }
+    PipelineRecord { known_as: known_as(&record), incarnation, ..record }
+}
+
 pub fn partitions(record: &PipelineRecord) -> impl Iterator<Item = &Partition> {
     record.partition_maps.iter().flat_map(|map| &map.partitions)
 }

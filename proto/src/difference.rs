@@ -83,11 +83,20 @@ impl Layout {
 
 impl PipelineLayout {
     fn difference_from(&self, old: Option<&Self>) -> Option<PipelineDifference> {
-        let Self { name, incarnation, document, partition_maps, jobs, standbys, shadowed, pinned } =
-            self;
+        let Self {
+            name,
+            incarnation,
+            document,
+            partition_maps,
+            jobs,
+            standbys,
+            shadowed,
+            pinned,
+            known_as,
+        } = self;
         let is_described = old.is_some_and(|old| {
-            (&old.name, &old.document, &old.partition_maps, old.shadowed, old.pinned)
-                == (name, document, partition_maps, *shadowed, *pinned)
+            (&old.name, &old.document, &old.partition_maps, old.shadowed, old.pinned, old.known_as)
+                == (name, document, partition_maps, *shadowed, *pinned, *known_as)
         });
         let description = (!is_described).then(|| Self {
             name: name.clone(),

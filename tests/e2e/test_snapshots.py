@@ -118,7 +118,8 @@ def test_a_cluster_takes_one_copy_of_a_pipeline(tailrace, cluster):
     _, good = completed(tailrace)
     cluster.start(workers=1)
     cluster.call("import", good)
-    assert cluster.status("test")["state"] == "completed"
+    first = cluster.status("test")
+    assert first["state"] == "completed"
     state = cluster.call("state", "get", "test", "total", "1").stdout
     assert json.loads(state) == {"k": 1, "n": 2, "total": 7}
     assert "named test is already there" in cluster.call("import", good, status=2).stderr
@@ -126,4 +127,6 @@ def test_a_cluster_takes_one_copy_of_a_pipeline(tailrace, cluster):
     assert "in the trash" in cluster.call("import", good, status=2).stderr
     cluster.call("config", "set", "trash_retention", "0s")
     cluster.until(lambda: not cluster.json("list", "--trash"), "an empty trash")
-    assert "still clearing away" in cluster.call("import", good, status=2).stderr
+    cluster.call("import", good)
+    assert cluster.status("test")["incarnation"] != first["incarnation"]
+    assert cluster.call("state", "get", "test", "total", "1").stdout == state

@@ -311,6 +311,7 @@ fn bare_assignment(
         computation: plan.computations.get(computation).ok_or_else(unknown)?.clone(),
         plan,
         incarnation: pipeline.incarnation,
+        known_as: if pipeline.known_as == 0 { pipeline.incarnation } else { pipeline.known_as },
         maps: Arc::clone(maps),
         partitions: Vec::new(),
         shadow: false,

@@ -10,7 +10,7 @@ mod views;
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use prost::Message;
 use prost::bytes::Bytes;
@@ -52,8 +52,6 @@ pub struct Leader {
     pipelines: BTreeMap<String, Pipeline>,
     /// Why these records cannot be used, by key.
     unreadable: BTreeMap<String, String>,
-    /// The incarnations that it has lately removed, with how long it had then been awake.
-    removed: BTreeMap<u64, Duration>,
     /// By the same keys as `pipelines`.
     flows: BTreeMap<String, flow::Flow>,
     /// By the key of the live version.
@@ -102,7 +100,6 @@ impl Leader {
         let mut leader = Self {
             pipelines: BTreeMap::new(),
             unreadable: BTreeMap::new(),
-            removed: BTreeMap::new(),
             flows: BTreeMap::new(),
             shadowings: BTreeMap::new(),
             beat: term << TERM_SHIFT,
@@ -282,9 +279,8 @@ impl Leader {
     /// `generations` is the store's answer to a grant, and otherwise empty.
     pub fn done(&mut self, effect: Effect, generations: Vec<Lease>) {
         match effect {
-            Effect::Write { key, write: Write::RemovePipeline(incarnation) } => {
+            Effect::Write { key, write: Write::RemovePipeline(_) } => {
                 self.pipelines.remove(&key);
-                self.note_removal(incarnation);
             }
             Effect::Write { key, write } => {
                 if let Some(pipeline) = self.pipelines.get_mut(&key) {

@@ -386,6 +386,7 @@ fn cut_for_shadow(
     let pipeline = live.record.incarnation;
     let mut record = PipelineRecord {
         incarnation: draft.incarnation,
+        known_as: 0,
         shadow_of: pipeline,
         version: live.record.version + 1,
         last_request: request,

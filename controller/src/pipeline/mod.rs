@@ -480,6 +480,7 @@ impl Pipeline {
             partition_maps: self.record.partition_maps.clone(),
             shadowed: self.pairing.shadowed,
             pinned: self.pairing.pinned,
+            known_as: self.record.known_as,
             ..PipelineLayout::default()
         }
     }

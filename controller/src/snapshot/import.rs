@@ -18,7 +18,7 @@ use tailrace_proto::{ImportRequest, ImportResponse, LogHead, Manifest, Piece, sn
 use tailrace_store::{CompactedCopy, Head, Lease, PartitionId, Rows, Store};
 use tokio::sync::Mutex;
 
-use super::{PIECE_BYTES, describe, table_end};
+use super::describe;
 use crate::session::{Session, in_time};
 use crate::{Error, record};
 
@@ -38,18 +38,14 @@ struct Import {
     /// Of the pipeline's record.
     key: String,
     incarnation: u64,
+    known_as: u64,
     logs: BTreeMap<u64, Log>,
 }
 
 struct Log {
     exported: LogHead,
-    /// The lowest lease that will do.
-    wanted: Lease,
     /// In this store.
     head: Head,
-    /// Where to go on emptying its table, until that is done. A store may be slow to remove the
-    /// rows of an earlier partition with the same id.
-    uncleared: Option<Vec<u8>>,
 }
 
 impl Session {
@@ -62,7 +58,7 @@ impl Session {
         let done = match (entry, own) {
             (snapshot_entry::Kind::Manifest(manifest), None) => {
                 let import = self.begin(&name, request_id, &manifest).await?;
-                imports.retain(|_, other| other.incarnation != import.incarnation);
+                imports.retain(|_, other| other.known_as != import.known_as);
                 imports.insert(name, import);
                 false
             }
@@ -103,55 +99,40 @@ impl Session {
         if own_name != name || manifest.id == 0 || !manifest.heads.iter().all(is_sound) {
             return Err(invalid("its manifest contradicts itself"));
         }
-        let incarnation = record.incarnation;
-        self.leader().admit_import(name, incarnation)?;
-        for key in self.steer(|leader| leader.discard_imports(name, incarnation, manifest.id)) {
+        // A store clears away removed partitions at leisure, and workers cache their tables.
+        let record = record::reincarnated(record, rand::random());
+        let (incarnation, known_as) = (record.incarnation, record.known_as);
+        self.leader().admit_import(name, known_as)?;
+        for key in self.steer(|leader| leader.discard_imports(name, known_as)) {
             self.stored(&key).await?;
-        }
-        if in_time(self.store.id()).await? != 0 {
-            self.leader().require_swept(name, incarnation)?;
-        }
-        let mut logs = BTreeMap::new();
-        for &exported in &manifest.heads {
-            let id = PartitionId { pipeline: incarnation, partition: exported.partition };
-            let wanted = exported.lease.max(in_time(self.store.head(id)).await?.lease + 1);
-            let log = Log { exported, wanted, head: Head::default(), uncleared: Some(Vec::new()) };
-            logs.insert(exported.partition, log);
         }
         let key =
             self.steer(|leader| leader.begin_import(name, record, manifest.id, time::now()))?;
         self.stored(&key).await?;
-        Ok(Import { request, key, incarnation, logs })
+        let log =
+            |&exported: &LogHead| (exported.partition, Log { exported, head: Head::default() });
+        let logs = manifest.heads.iter().map(log).collect();
+        Ok(Import { request, key, incarnation, known_as, logs })
     }
 
-    /// Takes one step toward leased partitions with empty tables, and says if there was none left.
+    /// Takes one step toward leases as high as the exported ones, and says if there was none left.
     async fn prepare(&self, import: &mut Import) -> Result<bool, Error> {
-        let Some(log) = import.logs.values_mut().find(|log| log.uncleared.is_some()) else {
+        let Some(log) = import.logs.values_mut().find(|log| log.leases_owed() > 0) else {
             return Ok(true);
         };
         let id = PartitionId { pipeline: import.incarnation, partition: log.exported.partition };
         // A grant that an earlier call gave up waiting for must not land after this look.
         self.stored(&import.key).await?;
         log.head = in_time(self.store.head(id)).await?;
-        if log.head.lease < log.wanted {
-            let count = (log.wanted - log.head.lease).min(LEASES_A_GRANT as u64) as usize;
-            self.steer(|leader| leader.raise_leases(&import.key, vec![id.partition; count]));
-            return self.stored(&import.key).await.map(|()| false);
-        }
-        let range = log.uncleared.clone().unwrap_or_default()..table_end();
-        let page = in_time(self.store.scan_table(id, 0, range, PIECE_BYTES)).await?;
-        if !page.is_empty() {
-            let removals = page.iter().map(|(key, _)| (key, b"")).collect();
-            in_time(self.store.write_table(id, log.head.lease, Arc::new(removals))).await?;
-        }
-        log.uncleared = page.resume(PIECE_BYTES);
-        Ok(false)
+        let count = log.leases_owed().min(LEASES_A_GRANT as u64) as usize;
+        self.steer(|leader| leader.raise_leases(&import.key, vec![id.partition; count]));
+        self.stored(&import.key).await.map(|()| false)
     }
 }
 
 impl Import {
     async fn write(&mut self, store: &dyn Store, piece: Piece) -> Result<(), Error> {
-        let log = self.logs.get_mut(&piece.partition).filter(|log| log.uncleared.is_none());
+        let log = self.logs.get_mut(&piece.partition).filter(|log| log.leases_owed() == 0);
         let log = log.ok_or_else(|| invalid("a piece is of no partition in its manifest"))?;
         let id = PartitionId { pipeline: self.incarnation, partition: piece.partition };
         match piece.kind.ok_or_else(|| invalid("a piece is empty"))? {
@@ -169,7 +150,7 @@ impl Import {
 
     fn require_whole(&self) -> Result<(), Error> {
         let is_whole = |log: &Log| {
-            log.uncleared.is_none()
+            log.leases_owed() == 0
                 && log.head.last == log.exported.last - log.shift()
                 && log.head.copy.map_or(0, |copy| copy.parts) == log.exported.copy_parts
         };
@@ -181,6 +162,10 @@ impl Import {
 }
 
 impl Log {
+    fn leases_owed(&self) -> Lease {
+        self.exported.lease.max(1).saturating_sub(self.head.lease)
+    }
+
     /// How much lower its records' numbers are here. A log starts at 1, so one record stands in for
     /// all that the compacted copy has replaced.
     fn shift(&self) -> u64 {

@@ -1,7 +1,7 @@
 //! Takes a pipeline out of a store, or puts one in, a piece at a time.
 //!
 //! Logs, compacted copies and state tables pass through as bytes, so any back end serves at either
-//! end. The incarnation and the partitions' ids are kept, since sinks' progress is filed under them.
+//! end. The copy is a new incarnation to the store, and the old one to its sinks.
 
 mod export;
 mod import;

@@ -22,15 +22,16 @@ impl Offline {
         Ok(Self { session, _writes: JoinSet::new() })
     }
 
-    /// It leaves alone every pipeline but those with this name or incarnation.
+    /// It leaves alone every pipeline but those with this name, or that are known as this.
     pub async fn for_import(
         store: Arc<dyn Store>,
         name: &str,
-        incarnation: u64,
+        known_as: u64,
     ) -> Result<Self, Error> {
         let term = in_time(store.take_term()).await?;
         let is_related = |key: &str, bytes: &[u8]| {
-            key == name || record::decode(key, bytes).is_ok_and(|it| it.incarnation == incarnation)
+            key == name
+                || record::decode(key, bytes).is_ok_and(|it| record::known_as(&it) == known_as)
         };
         let (session, mut writes) = (session(store, term, is_related).await?, JoinSet::new());
         let leading = Arc::clone(&session);

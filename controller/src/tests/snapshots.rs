@@ -64,7 +64,11 @@ async fn fill(store: &dyn Store, rows: u32) {
 
 /// Its copy's parts and its records, its table, and its lease.
 async fn content(store: &dyn Store, partition: u64) -> (Vec<Bytes>, Rows, u64) {
-    let (id, mut log) = (id(partition), Vec::new());
+    let records = store.pipelines().await.unwrap();
+    let record = crate::record::decode("p", &records[0].1).unwrap();
+    assert_eq!((records.len(), crate::known_as(&record)), (1, INCARNATION));
+    assert!(crate::record::stored_partitions(&record).contains(&partition));
+    let (id, mut log) = (PartitionId { pipeline: record.incarnation, partition }, Vec::new());
     let head = store.head(id).await.unwrap();
     for index in 0..head.copy.map_or(0, |copy| copy.parts) {
         log.push(store.read_copy(id, head.copy.unwrap(), index).await.unwrap());
@@ -90,9 +94,9 @@ async fn export(store: &Arc<dyn Store>) -> Result<Vec<Kind>, Error> {
     let ask = |cursor| offline.export(ExportRequest { name: "p".to_owned(), cursor });
     let manifest = ask(None).await?.manifest.unwrap();
     let mut entries = vec![Kind::Manifest(manifest.clone())];
+    let incarnation = crate::describe_snapshot(&manifest)?.1.incarnation;
     for head in manifest.heads.into_iter().map(Some) {
-        let mut cursor =
-            Some(ExportCursor { incarnation: INCARNATION, head, ..Default::default() });
+        let mut cursor = Some(ExportCursor { incarnation, head, ..Default::default() });
         while cursor.is_some() {
             let response = ask(cursor).await?;
             entries.extend(response.piece.map(Kind::Piece));
@@ -160,8 +164,8 @@ async fn another_snapshot_replaces_what_a_failed_import_left() {
 
     let shared = postgres().await;
     assert!(matches!(import(&shared, &gapped).await, Err(Error::Invalid(_))));
-    let refusal = import(&shared, &whole).await.unwrap_err().to_string();
-    assert!(refusal.contains("still clearing away"), "{refusal}");
+    import(&shared, &whole).await.unwrap();
+    assert_copied(&*smaller, &*shared).await;
 }
 
 #[tokio::test]

@@ -141,8 +141,8 @@ impl Backlog {
 }
 
 /// How the ids of an origin's messages on a stream begin.
-pub fn id_prefix(incarnation: u64, origin: &OriginId, stream: &str) -> String {
-    format!("{incarnation:016x}.{}{}.{stream}", origin.partition, origin.lane)
+pub fn id_prefix(known_as: u64, origin: &OriginId, stream: &str) -> String {
+    format!("{known_as:016x}.{}{}.{stream}", origin.partition, origin.lane)
 }
 
 /// Each message's place among those at its position.

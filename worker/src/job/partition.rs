@@ -153,7 +153,7 @@ impl Partition {
         if awaits.is_none() {
             let place = Place {
                 caller: Caller::Swift { partition: index, lane },
-                incarnation: stage.incarnation,
+                known_as: stage.known_as,
                 origin: &OriginId { partition: self.id, lane: stage.lanes[lane].name.clone() },
                 name: &self.name,
                 stored,

@@ -31,6 +31,8 @@ use crate::messages::internal;
 pub struct Assignment {
     pub plan: Arc<Plan>,
     pub incarnation: u64,
+    /// The incarnation that sinks and functions are told, which an import does not change.
+    pub known_as: u64,
     pub maps: Arc<[PartitionMap]>,
     pub computation: Computation,
     /// A standby's leases are `EpochLog::READ_ONLY`.
@@ -65,7 +67,7 @@ impl Replica {
     }
 
     fn empty(assignment: &Assignment) -> Self {
-        let Assignment { plan, incarnation, computation, maps, .. } = assignment;
+        let Assignment { plan, known_as, computation, maps, .. } = assignment;
         let logic: Option<Box<dyn Transformation>> = match &computation.logic {
             Logic::Aggregate(aggregate) => {
                 let map = maps.iter().find(|map| map.computation == computation.name);
@@ -73,7 +75,7 @@ impl Replica {
                 Some(Box::new(Aggregation::new(computation, aggregate)))
             }
             Logic::Function(function) => {
-                Some(Box::new(FunctionTransform::new(plan, *incarnation, computation, function)))
+                Some(Box::new(FunctionTransform::new(plan, *known_as, computation, function)))
             }
             Logic::Reader { .. } | Logic::Map { .. } => None,
         };
@@ -158,7 +160,7 @@ impl Replica {
     pub fn start(mut self, assignment: &Assignment, now: Micros) -> Result<Job, Fault> {
         let Assignment {
             plan,
-            incarnation,
+            known_as,
             maps,
             computation,
             partitions,
@@ -187,7 +189,7 @@ impl Replica {
             }
             _ => return Err(internal("a job must be a source's, or one partition of a transform")),
         };
-        let stage = Stage { muted: *shadow, ..Stage::new(plan, *incarnation, computation, maps) };
+        let stage = Stage { muted: *shadow, ..Stage::new(plan, *known_as, computation, maps) };
         let partition =
             |(((partition, lease), recovered), follower): ((&(_, Lease), Recovered), &Follower)| {
                 let name = partition_name(&computation.name, partition);
@@ -222,7 +224,7 @@ impl Replica {
                 .collect(),
             partitions,
             sinks: (0..stage.slots.len())
-                .map(|slot| SinkDriver::new(&stage, slot, *incarnation))
+                .map(|slot| SinkDriver::new(&stage, slot, *known_as))
                 .collect(),
             stage,
             phase: Phase::Working,

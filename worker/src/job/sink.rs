@@ -50,7 +50,7 @@ enum Phase {
 
 pub struct SinkDriver {
     slot: usize,
-    incarnation: u64,
+    known_as: u64,
     phase: Phase,
     policy: ErrorPolicy,
     /// Records that must be durable before the writer goes on, as (partition, number).
@@ -74,11 +74,11 @@ fn queue<'a>(slot: &Slot, partition: &'a mut Partition) -> &'a mut SinkQueue {
 }
 
 impl SinkDriver {
-    pub fn new(stage: &Stage, slot: usize, incarnation: u64) -> Self {
+    pub fn new(stage: &Stage, slot: usize, known_as: u64) -> Self {
         let sink = &stage.slots[slot].sink;
         Self {
             slot,
-            incarnation,
+            known_as,
             phase: Phase::Closed { retry_at: 0 },
             policy: ErrorPolicy::new(&sink.name, sink.on_error.clone()),
             awaited: Vec::new(),
@@ -317,7 +317,7 @@ impl SinkDriver {
             format!("-{:016x}", key::hash(lane.as_bytes()))
         };
         SinkOrigin {
-            id: format!("{:016x}-{}{lane}", self.incarnation, partition.id),
+            id: format!("{:016x}-{}{lane}", self.known_as, partition.id),
             lease: partition.lease,
             acknowledged: origin.acknowledged(),
             committed: queue.committed,

@@ -16,7 +16,7 @@ use crate::swift::{Swift, SwiftFunction};
 
 pub struct Stage {
     /// The pipeline's.
-    pub incarnation: u64,
+    pub known_as: u64,
     /// The first carries the partition's own messages. A lane's parent comes before it.
     pub lanes: Vec<Lane>,
     pub slots: Vec<Slot>,
@@ -91,19 +91,14 @@ pub struct Slot {
 type Reached<'a> = HashMap<&'a str, bool>;
 
 impl Stage {
-    pub fn new(plan: &Plan, incarnation: u64, origin: &Computation, maps: &[PartitionMap]) -> Self {
+    pub fn new(plan: &Plan, known_as: u64, origin: &Computation, maps: &[PartitionMap]) -> Self {
         let clocked = matches!(origin.logic, Logic::Reader { event_time: None, .. });
         let mut roots = written_by(origin, clocked);
         if let Logic::Aggregate(aggregate) = &origin.logic {
             roots.extend(aggregate.late.as_deref().map(|late| (late, false)));
         }
-        let mut stage = Self {
-            incarnation,
-            lanes: Vec::new(),
-            slots: Vec::new(),
-            taps: Vec::new(),
-            muted: false,
-        };
+        let mut stage =
+            Self { known_as, lanes: Vec::new(), slots: Vec::new(), taps: Vec::new(), muted: false };
         stage.add_lane(plan, maps, String::new(), None, roots);
         stage
     }

@@ -24,7 +24,7 @@ pub struct SwiftFunction {
 /// Where a stretch is from.
 pub struct Place<'a> {
     pub caller: Caller,
-    pub incarnation: u64,
+    pub known_as: u64,
     pub origin: &'a OriginId,
     /// The origin's, for users.
     pub name: &'a str,
@@ -135,7 +135,7 @@ impl SwiftFunction {
         let Some(messages) = flow.read(std::slice::from_ref(input), schema)? else {
             return Ok(None);
         };
-        let prefix = id_prefix(place.incarnation, place.origin, &input.stream);
+        let prefix = id_prefix(place.known_as, place.origin, &input.stream);
         let part = (messages.clone(), indexes(&messages.positions), prefix);
         let mut backlog = Backlog::new(&input.stream, vec![part], None)?;
         for failure in ledger.failures.iter().filter(|failure| failure.stream == input.stream) {

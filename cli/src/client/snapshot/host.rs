@@ -25,13 +25,9 @@ impl Host {
         Ok(Self::Directory(Offline::for_export(open(directory).await?, name).await?))
     }
 
-    pub async fn for_import(
-        args: &HostArgs,
-        name: &str,
-        incarnation: u64,
-    ) -> Result<Self, Failure> {
+    pub async fn for_import(args: &HostArgs, name: &str, known_as: u64) -> Result<Self, Failure> {
         let Some(directory) = directory(args)? else { return Self::cluster(args) };
-        Ok(Self::Directory(Offline::for_import(open(directory).await?, name, incarnation).await?))
+        Ok(Self::Directory(Offline::for_import(open(directory).await?, name, known_as).await?))
     }
 
     fn cluster(args: &HostArgs) -> Result<Self, Failure> {

@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use serde_json::json;
-use tailrace_controller::describe_snapshot;
+use tailrace_controller::{describe_snapshot, known_as};
 use tailrace_proto::snapshot_entry::Kind;
 use tailrace_proto::{
     ExportCursor, ExportRequest, ImportRequest, Manifest, SnapshotEnd, SnapshotEntry,
@@ -138,7 +138,7 @@ pub async fn import(args: &HostArgs, path: &Path) -> Result<(), Failure> {
     }
     let (name, record) = describe_snapshot(&manifest)?;
 
-    let host = Host::for_import(args, &name, record.incarnation).await?;
+    let host = Host::for_import(args, &name, known_as(&record)).await?;
     file.rewind().map_err(unreadable)?;
     let mut reader = Reader::new(BufReader::new(file)).map_err(refused)?;
     let (request_id, mut told_at) = (rand::random_range(1..=u64::MAX), Instant::now());
@@ -165,7 +165,7 @@ fn show_progress(told_at: &mut Instant, name: &str, bytes: u64) {
 
 fn report(args: &HostArgs, manifest: &Manifest, bytes: u64, outcome: &str) -> Result<(), Failure> {
     let (name, record) = describe_snapshot(manifest)?;
-    let (incarnation, partitions) = (format!("{:016x}", record.incarnation), manifest.heads.len());
+    let (incarnation, partitions) = (format!("{:016x}", known_as(&record)), manifest.heads.len());
     console::print(&match args.client.json {
         true => format!(
             "{:#}",

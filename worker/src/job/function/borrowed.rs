@@ -24,13 +24,13 @@ struct Share {
 }
 
 pub struct Borrowed {
-    incarnation: u64,
+    known_as: u64,
     shares: VecDeque<Share>,
 }
 
 impl Borrowed {
-    pub fn new(incarnation: u64) -> Self {
-        Self { incarnation, shares: VecDeque::new() }
+    pub fn new(known_as: u64) -> Self {
+        Self { known_as, shares: VecDeque::new() }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -71,7 +71,7 @@ impl Borrowed {
                 let last = messages.rows.num_columns().saturating_sub(1);
                 let indexes = messages.rows.remove_column(last);
                 let indexes = indexes.as_primitive_opt::<UInt32Type>().map(|i| i.values().clone());
-                let prefix = id_prefix(self.incarnation, &channel.origin, &channel.stream);
+                let prefix = id_prefix(self.known_as, &channel.origin, &channel.stream);
                 Ok((messages, indexes.ok_or_else(|| internal("messages have no indexes"))?, prefix))
             };
             let parts = loans.iter().map(part).collect::<Result<_, Fault>>()?;

@@ -64,18 +64,13 @@ pub struct FunctionTransform {
 }
 
 impl FunctionTransform {
-    pub fn new(
-        plan: &Plan,
-        incarnation: u64,
-        computation: &Computation,
-        function: &Function,
-    ) -> Self {
+    pub fn new(plan: &Plan, known_as: u64, computation: &Computation, function: &Function) -> Self {
         Self {
             binding: Binding::new(&plan.name, computation, function),
             key: computation.key(),
             keyed: Keyed::default(),
             upkeep: Upkeep::default(),
-            borrowed: Borrowed::new(incarnation),
+            borrowed: Borrowed::new(known_as),
             messages_pace: Pace::default(),
             timers_pace: Pace::default(),
             flight: None,

@@ -58,6 +58,7 @@ impl Rig {
             computation: plan.computations["read"].clone(),
             plan,
             incarnation: 1,
+            known_as: 1,
             maps: Arc::new([]),
             partitions: vec![partition(0), partition(1)],
             shadow: false,
