@@ -99,7 +99,11 @@ async fn a_damaged_row_is_reported_and_a_removed_table_is_deleted() {
 async fn its_tables_may_be_published() {
     let schema = Schema::create();
     let store = filled(&schema).await;
-    schema.tamper(&format!("CREATE PUBLICATION {0} FOR TABLES IN SCHEMA {0}", schema.0)).await;
+    let publish = "DO $$ BEGIN EXECUTE (
+        SELECT format('CREATE PUBLICATION %I FOR TABLE %s', current_schema, string_agg(tablename, ','))
+        FROM pg_tables WHERE schemaname = current_schema
+    ); END $$";
+    schema.tamper(publish).await;
     let term = store.take_term().await.unwrap();
     assert_eq!(store.grant(term, &[A]).await, Ok(vec![2]));
     store.remove_partitions(term, &[A]).await.unwrap();
