@@ -1,5 +1,5 @@
 # Each target first installs whatever it needs and the machine lacks.
-.PHONY: demo cluster test test-s3-store simulate simulate-scale chaos lint bench bench-functions bench-cluster bench-state bench-stores check-deploy check-install check-new check-wheel
+.PHONY: demo cluster test test-s3-store simulate simulate-scale fuzz chaos lint bench bench-functions bench-cluster bench-state bench-stores check-deploy check-install check-new check-wheel
 
 # Run a windowed pipeline on a dev build, with no outside service, and print its console's address.
 demo:
@@ -42,6 +42,13 @@ PROFILE ?= $(foreach crate,controller proto,--config profile.dev.package.tailrac
 simulate-scale:
 	scripts/setup.sh build
 	cargo test $(PROFILE) --workspace --locked --test scale -- --ignored --nocapture
+
+# Fuzz each of the project's parsers for a minute, or for SECONDS_EACH, from a random seed.
+SECONDS_EACH ?= 60
+fuzz:
+	scripts/setup.sh build
+	FUZZ_SECONDS=$(SECONDS_EACH) FUZZ_SEED=$$(date +%s)000000 \
+	  cargo test --workspace --locked --lib fuzz_ -- --show-output
 
 # Run a release build through 500 faults, on Linux. For options: make chaos OPTIONS=--help
 chaos:

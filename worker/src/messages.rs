@@ -7,6 +7,7 @@ use arrow::buffer::ScalarBuffer;
 use arrow::compute::{concat_batches, take};
 use arrow::datatypes::{ArrowNativeType, SchemaRef};
 use arrow::error::ArrowError;
+use arrow::ipc::reader::StreamReader;
 use tailrace_model::fault::Fault;
 use tailrace_model::time::{BEGINNING, Micros};
 
@@ -155,4 +156,11 @@ pub fn batch_bytes(rows: &RecordBatch) -> usize {
 /// A broken assumption of the engine's own. Pausing keeps the stored progress whole.
 pub fn internal(error: impl std::fmt::Display) -> Fault {
     Fault::needs_person("internal_error", format!("internal error: {error}; please report this"))
+}
+
+/// Arrow checks what it reads, but panics on some offsets that are out of bounds.
+pub fn read_ipc(stream: &[u8]) -> Result<Vec<RecordBatch>, String> {
+    let read = || StreamReader::try_new(stream, None)?.collect::<Result<_, _>>();
+    let outcome = tailrace_model::panic::catch(read);
+    outcome.map_err(|_| "its rows point outside their body")?.map_err(|error| error.to_string())
 }

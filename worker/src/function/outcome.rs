@@ -3,13 +3,13 @@
 use arrow::array::RecordBatch;
 use arrow::compute::concat_batches;
 use arrow::error::ArrowError;
-use arrow::ipc::reader::StreamReader;
 use bytes::Bytes;
 use tailrace_model::time;
 use tailrace_proto::companion::{Clock, Outcome, Output, Rejection, TimerChange, Work};
 
 use super::Binding;
 use super::fit::fit;
+use crate::messages::read_ipc;
 use crate::messages::{batch_bytes, take_rows};
 
 /// Room for a long traceback.
@@ -169,13 +169,7 @@ fn emitted(outputs: Vec<Output>, binding: &Binding) -> Result<Vec<Emitted>, Flaw
 }
 
 fn from_arrow(bytes: &[u8]) -> Result<Vec<RecordBatch>, String> {
-    // Arrow checks what it reads, but panics on some offsets that are out of bounds.
-    let read = || StreamReader::try_new(bytes, None)?.collect::<Result<_, ArrowError>>();
-    match tailrace_model::panic::catch(read) {
-        Ok(Ok(batches)) => Ok(batches),
-        Ok(Err(error)) => Err(format!("an output is not an Arrow stream: {error}")),
-        Err(_) => Err("an output's rows point outside their body".to_owned()),
-    }
+    read_ipc(bytes).map_err(|why| format!("an output is not an Arrow stream: {why}"))
 }
 
 /// Keeps both ends, since languages differ in which one says what went wrong.

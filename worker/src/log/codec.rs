@@ -4,7 +4,6 @@ use std::sync::Arc;
 
 use arrow::array::{AsArray, Int64Array, RecordBatch};
 use arrow::datatypes::{DataType, Field, Int64Type, Schema};
-use arrow::ipc::reader::StreamReader;
 use arrow::ipc::writer::StreamWriter;
 use bytes::Bytes;
 use prost::Message;
@@ -14,6 +13,7 @@ use tailrace_proto::{
 };
 
 use super::{Epoch, Output, Spilled, Spills};
+use crate::messages::read_ipc;
 use crate::operator::{Cells, Delta};
 use crate::spill::{Index, Layout, Times};
 
@@ -146,5 +146,6 @@ fn decode_columns(columns: Option<Columns>) -> Result<RecordBatch, Error> {
         return Err("a batch claims an impossible size".into());
     }
     let ipc = lz4_flex::block::decompress(compressed, size)?;
-    Ok(StreamReader::try_new(ipc.as_slice(), None)?.next().ok_or("a batch is empty")??)
+    let [batch] = read_ipc(&ipc)?.try_into().map_err(|_| "a batch is not one")?;
+    Ok(batch)
 }

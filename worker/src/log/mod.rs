@@ -1,6 +1,6 @@
 //! A partition's epoch log: its records, and the calls that write and read them.
 
-mod codec;
+pub mod codec;
 mod copy_rate;
 mod cursor;
 mod epoch_log;

@@ -164,3 +164,26 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn fuzz_record_splitting() {
+    const WORDS: [&str; 12] = ["{", "}", "[", "]", "\"", ",", "\\", "\r", "\n", "\r\n", "\0", "é"];
+    let files = [
+        (Format::Json, format!("{ANN}\n\n{BOB}\n{CY}\n")),
+        (Format::Json, format!("[\n{ANN},\n{BOB}, {CY}\n]\n")),
+        (csv(), "id,name\n1,ann\n2,\"b\"\"o,\nb\"\n3,é😀\n".to_owned()),
+        (Format::Raw, "a\n\né\n".to_owned()),
+    ];
+    let files = files.map(|(format, text)| (format, spellings(&text)));
+    tailrace_fuzz::fuzz(200, |dice| {
+        let (format, spellings) = dice.pick(&files);
+        let sound = dice.pick(spellings);
+        let mut case = Case::new(format.clone(), dice.damage(sound, &WORDS));
+        case.context.max_message_size = 16 + dice.below(40);
+        let is_readable = case.discover(&[]).is_ok() && case.read().is_ok();
+        if is_readable {
+            case.read_and_resume();
+        }
+        is_readable
+    });
+}

@@ -220,7 +220,7 @@ fn the_server_refuses_an_unexpanded_variable() {
     assert!(Document::from_json(r#"{"name": "#).is_err());
 }
 
-fn assert_round_trips(document: &Document) {
+pub fn assert_round_trips(document: &Document) {
     assert_eq!(&Document::from_json(&document.to_json()).unwrap(), document);
     assert_eq!(&load_bytes(&[document.to_yaml().as_bytes()]).unwrap().document, document);
 }
@@ -261,17 +261,5 @@ proptest! {
         let value = serde_json::to_string(&text.replace('$', "$$")).unwrap();
         let loaded = overlaid(&kafka(&format!("properties: {{client.id: {value}}}"))).unwrap();
         assert_round_trips(&loaded.document);
-    }
-
-    #[test]
-    fn a_damaged_spec_never_panics(
-        start in 0..AUCTIONS.len(),
-        length in 0..40usize,
-        noise in "[\\[\\]{}:,&*!|>'\"$ \n\ta0é-]{0,4}",
-    ) {
-        let mut text = AUCTIONS.to_owned();
-        text.replace_range(start..AUCTIONS.len().min(start + length), &noise);
-        let found = refusal_of(&text);
-        prop_assert!(found == "accepted" || found.lines().all(|line| line.starts_with("1.yaml:")), "{found}");
     }
 }

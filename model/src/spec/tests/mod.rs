@@ -3,6 +3,7 @@
 mod change;
 mod formats;
 mod functions;
+mod fuzz;
 mod loading;
 mod planning;
 mod postgres;

@@ -4,8 +4,6 @@ use arrow::array::{BooleanArray, Decimal128Array, ListArray};
 use arrow::datatypes::{Int64Type, Schema};
 use futures::{FutureExt, StreamExt};
 use prost::Message;
-use rand::rngs::StdRng;
-use rand::{RngExt, SeedableRng};
 use tailrace_proto::wire_envelope::Kind;
 use tailrace_proto::{Hello, Packet, WireEnvelope, WireFrame, WireMessages, WorkerLayout};
 
@@ -142,23 +140,20 @@ fn a_malformed_frame_is_refused_and_the_next_is_not() {
 }
 
 #[test]
-fn damaged_bytes_give_an_error_or_sound_rows() {
-    let parcel = (PIPELINE, Envelope::Frame(frame(channel(1, 2), mixed())));
-    let bytes = Encoder::default().encode(vec![parcel]).unwrap().encode_to_vec();
-    let (mut random, mut refused) = (StdRng::seed_from_u64(1), 0);
-    for _ in 0..3000 {
-        let mut damaged = bytes.clone();
-        damaged[random.random_range(0..bytes.len())] = random.random();
-        let Ok(packet) = Packet::decode(damaged.as_slice()) else { continue };
-        for parcel in Decoder::default().decode(packet) {
-            refused += usize::from(parcel.is_err());
-            if let Ok((_, Envelope::Frame(Frame { messages: Some(messages), .. }))) = parcel {
+fn fuzz_frames() {
+    let parcel = || (PIPELINE, Envelope::Frame(frame(channel(1, 2), mixed())));
+    let sound = Encoder::default().encode(vec![parcel(), parcel()]).unwrap().encode_to_vec();
+    tailrace_fuzz::fuzz(3000, |dice| {
+        let Ok(packet) = Packet::decode(&*dice.damage(&sound, &[])) else { return false };
+        let parcels = decode(&mut Decoder::default(), &packet);
+        for (_, envelope) in parcels.iter().flatten() {
+            if let Envelope::Frame(Frame { messages: Some(messages), .. }) = envelope {
                 assert_eq!(messages.positions.len(), messages.len());
                 messages.rows.columns().iter().for_each(|c| c.to_data().validate_full().unwrap());
             }
         }
-    }
-    assert!(refused > 300, "{refused}");
+        parcels.iter().all(Result::is_ok)
+    });
 }
 
 #[tokio::test]

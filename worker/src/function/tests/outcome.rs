@@ -1,6 +1,7 @@
 use arrow::array::AsArray;
 use arrow::datatypes::Int64Type;
 use bytes::Bytes;
+use prost::Message;
 use tailrace_proto::companion::{Clock, Outcome, Output, Rejection, TimerChange};
 
 use super::{binding, output};
@@ -68,15 +69,18 @@ fn a_flaw_is_laid_to_the_sdk_or_to_the_function() {
 }
 
 #[test]
-fn damaged_rows_never_panic() {
-    let (binding, whole) = (binding("c: int64"), output(&[1, 2], &[0, 2]));
-    let mut refused = 0;
-    for (place, byte) in (0..whole.rows.len()).flat_map(|place| [(place, 0x7f), (place, 0xff)]) {
-        let mut rows = whole.rows.to_vec();
-        rows[place] = byte;
-        let outputs = vec![Output { rows: rows.into(), ..whole.clone() }];
-        refused +=
-            usize::from(Checked::new(Outcome { outputs, ..sound() }, SENT, &binding).is_err());
-    }
-    assert!(refused > 100, "{refused}");
+fn fuzz_companion_replies() {
+    let binding = binding("c: int32");
+    let rejections = vec![Rejection { cause: 1, error: "no".into(), raised: false }];
+    let sound = Outcome { rejections, ..sound() }.encode_to_vec();
+    tailrace_fuzz::fuzz(3000, |dice| {
+        let Ok(outcome) = Outcome::decode(&*dice.damage(&sound, &[])) else { return false };
+        let Ok(checked) = Checked::new(outcome, SENT, &binding) else { return false };
+        for emitted in &checked.outputs {
+            assert_eq!(emitted.lineage.len(), emitted.rows.num_rows());
+            assert!(emitted.lineage.iter().all(|&it| checked.fates[it as usize] == Fate::Done));
+            emitted.rows.columns().iter().for_each(|c| c.to_data().validate_full().unwrap());
+        }
+        true
+    });
 }

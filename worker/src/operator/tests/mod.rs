@@ -2,6 +2,7 @@
 
 mod away;
 mod calls;
+mod fuzz;
 mod layout;
 mod model;
 mod random;
