@@ -84,7 +84,11 @@ impl LoadMeter {
         }
         let spent: Vec<_> = jobs.map(|(id, effort)| (id, effort.take())).collect();
         let own = ProcessTime::try_now().map(|time| time.as_duration()).unwrap_or_default();
-        let companions = children_time().unwrap_or_default();
+        // Asking takes a read for each thread, and only calls are charged with the answer.
+        let companions = match self.last {
+            Some((.., before)) if spent.iter().all(|(_, spent)| spent.calls == 0.0) => before,
+            _ => children_time().unwrap_or_default(),
+        };
         if let Some((at, own_before, before)) = self.last.replace((now, own, companions)) {
             let used = [own.saturating_sub(own_before), companions.saturating_sub(before)];
             self.share(&spent, used, now - at);

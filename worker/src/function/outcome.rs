@@ -2,7 +2,6 @@
 
 use arrow::array::RecordBatch;
 use arrow::compute::concat_batches;
-use arrow::error::ArrowError;
 use bytes::Bytes;
 use tailrace_model::time;
 use tailrace_proto::companion::{Clock, Outcome, Output, Rejection, TimerChange, Work};
