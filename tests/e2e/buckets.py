@@ -36,8 +36,8 @@ class Bucket:
     def delete(self, key):
         self._call("DELETE", key)
 
-    def listing(self):
-        keys, query = [], {"list-type": "2"}
+    def listing(self, prefix=""):
+        keys, query = [], {"list-type": "2", "prefix": prefix}
         while True:
             page = ElementTree.fromstring(self._call("GET", "", query))
             keys += [key.text for key in page.iterfind("{*}Contents/{*}Key")]
@@ -45,9 +45,9 @@ class Bucket:
                 return [key for key in keys if not key.endswith("/")]
             query["continuation-token"] = page.findtext("{*}NextContinuationToken")
 
-    def download(self, folder):
+    def download(self, folder, prefix=""):
         """Fetches each finished object that `folder` lacks, under its key."""
-        for key in self.listing():
+        for key in self.listing(prefix):
             if "/." not in f"/{key}" and not (file := folder / key).exists():
                 file.parent.mkdir(parents=True, exist_ok=True)
                 file.write_bytes(self._call("GET", key))
