@@ -21,7 +21,8 @@ test:
 	cargo test --workspace --locked --no-run
 	scripts/check-sdks.sh test
 	scripts/with-services.sh sh -c 'cargo test --workspace --locked && \
-	  pytest --ignore tests/e2e && pytest --numprocesses $(AT_ONCE) tests/e2e'
+	  pytest companion-sdk/python/tests companion-sdk/conformance tests/chaos tests/compatibility && \
+	  pytest --numprocesses $(AT_ONCE) tests/e2e'
 
 # Run the cluster's fault and availability tests with S3 as the store, and count its requests.
 test-s3-store:

@@ -50,7 +50,7 @@ def recoveries(
 ) -> tuple[list[float], float]:
     folder.mkdir()
     file, rounds, times = folder / "in.csv", count(2), []
-    duckdb.sql(f"SELECT range AS key FROM range({keys})").write_csv(str(file))
+    duckdb.connect().sql(f"SELECT range AS key FROM range({keys})").write_csv(str(file))
     runs = Runs(binary, folder, document(), options.memory)
 
     def ask(others: int) -> int:

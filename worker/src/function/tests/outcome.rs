@@ -2,7 +2,7 @@ use arrow::array::AsArray;
 use arrow::datatypes::Int64Type;
 use bytes::Bytes;
 use prost::Message;
-use tailrace_proto::companion::{Clock, Outcome, Output, Rejection, TimerChange};
+use tailrace_proto::companion::{Clock, Outcome, Rejection, TimerChange};
 
 use super::{binding, output};
 use crate::function::outcome::{Flaw, Sent};
