@@ -49,7 +49,8 @@ class Arena:
         outputs = self.kafka.save_committed(run, output)
         missing, unexpected = workload.differences(output, prepared.conflates)
         if missing or unexpected:
-            raise RunFailed(f"{missing:,} rows are missing and {unexpected:,} are unexpected")
+            log = (folder / "log").read_text()[-4000:]
+            raise RunFailed(f"{missing:,} rows are missing and {unexpected:,} unexpected:\n{log}")
         shutil.rmtree(folder)
         # Changelogs too, which the broker would compact during later runs.
         self.kafka.delete(run)

@@ -10,7 +10,6 @@ import java.time.Duration;
 import java.time.Instant;
 import java.util.Properties;
 import java.util.concurrent.CountDownLatch;
-import java.util.concurrent.locks.LockSupport;
 import org.apache.kafka.common.serialization.Serde;
 import org.apache.kafka.common.serialization.Serdes;
 import org.apache.kafka.streams.KafkaStreams;
@@ -28,6 +27,11 @@ import org.apache.kafka.streams.kstream.SessionWindows;
 import org.apache.kafka.streams.kstream.Suppressed;
 import org.apache.kafka.streams.kstream.TimeWindows;
 import org.apache.kafka.streams.kstream.Windowed;
+import org.apache.kafka.streams.processor.Cancellable;
+import org.apache.kafka.streams.processor.PunctuationType;
+import org.apache.kafka.streams.processor.StateStore;
+import org.apache.kafka.streams.processor.api.ContextualFixedKeyProcessor;
+import org.apache.kafka.streams.processor.api.FixedKeyRecord;
 
 /**
  * The workloads on bids, for Kafka Streams. Arguments: WORKLOAD PARTITIONS, the input and output of
@@ -47,6 +51,31 @@ public final class Bids {
   private final boolean suppresses;
 
   private record Bid(long auction, long bidder, long price, boolean web, long ts) {}
+
+  /** Closed windows are emitted only by a record, and once a second, so it repeats the last. */
+  private static final class Ending extends ContextualFixedKeyProcessor<String, Bid, Bid> {
+    private final CountDownLatch unfinished;
+    private Cancellable timer;
+
+    Ending(CountDownLatch unfinished) {
+      this.unfinished = unfinished;
+    }
+
+    @Override
+    public void process(FixedKeyRecord<String, Bid> record) {
+      context().forward(record);
+      if (record.value().auction() < 0) {
+        Duration wait = Duration.ofMillis(2100);
+        timer = context().schedule(wait, PunctuationType.WALL_CLOCK_TIME, now -> end(record));
+      }
+    }
+
+    private void end(FixedKeyRecord<String, Bid> last) {
+      timer.cancel();
+      context().forward(last);
+      unfinished.countDown();
+    }
+  }
 
   private Bids(String workload, Properties settings) {
     this.workload = workload;
@@ -78,17 +107,7 @@ public final class Bids {
     Consumed<String, Bid> consumed =
         Consumed.with(TEXT, Serdes.<Bid>serdeFrom((t, bid) -> null, (t, json) -> parse(json)))
             .withTimestampExtractor((record, previous) -> ((Bid) record.value()).ts());
-    KStream<String, Bid> bids =
-        builder.stream(input, consumed)
-            .peek(
-                (key, bid) -> {
-                  if (bid.auction() < 0) {
-                    // Closed windows are emitted by a record, and at most once a second.
-                    LockSupport.parkNanos(1_100_000_000L);
-                    unfinished.countDown();
-                  }
-                });
-    results(bids, output);
+    results(builder.stream(input, consumed).processValues(() -> new Ending(unfinished)), output);
 
     try (KafkaStreams streams = new KafkaStreams(builder.build(settings), settings)) {
       streams.setUncaughtExceptionHandler(
@@ -131,14 +150,20 @@ public final class Bids {
     return bids.groupByKey()
         .windowedBy(windows)
         .emitStrategy(emitting())
-        .aggregate(() -> new byte[16], Bids::add, Materialized.with(TEXT, BYTES));
+        .aggregate(() -> new byte[16], Bids::add, retained());
+  }
+
+  /** With the default retention, a window can expire before it has been emitted. */
+  private <S extends StateStore> Materialized<String, byte[], S> retained() {
+    Materialized<String, byte[], S> store = Materialized.with(TEXT, BYTES);
+    return suppresses ? store : store.withRetention(Duration.ofSeconds(190));
   }
 
   private KTable<Windowed<String>, byte[]> sessions(KStream<String, Bid> bids) {
     return bids.groupByKey()
         .windowedBy(SessionWindows.ofInactivityGapAndGrace(GAP, GRACE))
         .emitStrategy(emitting())
-        .aggregate(() -> new byte[16], Bids::add, Bids::merge, Materialized.with(TEXT, BYTES));
+        .aggregate(() -> new byte[16], Bids::add, Bids::merge, retained());
   }
 
   /** A session here ends at its last event, and elsewhere `beyond` that. */

@@ -17,7 +17,7 @@ IN_MEMORY = {"dsl.store.suppliers.class": f"{STORES}$InMemoryDslStoreSuppliers"}
 SETTINGS = {
     "processing.guarantee": "exactly_once_v2",
     "commit.interval.ms": "60000",
-    "transaction.timeout.ms": "900000",
+    "producer.transaction.timeout.ms": "900000",
     "statestore.cache.max.bytes": "0",
     "topology.optimization": "all",
     "enable.metrics.push": "false",

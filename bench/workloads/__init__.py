@@ -35,7 +35,7 @@ class Workload:
     """An expression for each input record's key."""
     shared: ClassVar[dict[str, str]] = {}
     """The files that it has in common with others."""
-    last_message: ClassVar[tuple[str, str] | None] = None
+    last_message: tuple[str, str] | None = None
     """It ends each input partition. Results with its key are ignored."""
 
     def __init__(self, events: int, keys: int, windows: int) -> None:
@@ -97,11 +97,13 @@ class Bids(Workload):
     # Kafka Streams then needs no repartition topic.
     message_key = "auction::VARCHAR"
     shared: ClassVar[dict[str, str]] = {"input": "bids.sql"}
-    # Kafka Streams knows no end of input, and closes a window only for a later event.
-    last_message = (
-        "-1",
-        json.dumps({"auction": -1, "bidder": 0, "price": 0, "channel": "", "ts": 1767225600000}),
-    )
+
+    def __init__(self, events: int, keys: int, windows: int) -> None:
+        super().__init__(events, keys, windows)
+        # Kafka Streams knows no end of input, and closes a window only for a later event.
+        ts = 1735689600000 + 60_000 * windows + 32_000
+        bid = {"auction": -1, "bidder": 0, "price": 0, "channel": "", "ts": ts}
+        self.last_message = ("-1", json.dumps(bid))
 
 
 class Filter(Bids):

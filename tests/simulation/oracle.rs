@@ -44,7 +44,9 @@ pub fn check(
                 firsts.iter().map(|w| (w[0] % 2, w[2] - 1, [w[3], w[4]])).collect();
             sinks.in_window_order("first_out", firsts)?;
             let mut seconds = Target::default();
-            seconds.rows.extend(sinks.rows("second_out").iter().cloned().filter(is_certain));
+            seconds
+                .rows
+                .extend(sinks.rows("second_out").iter().filter(|&row| is_certain(row)).cloned());
             let expected = windows(&rekeyed, LONG, LONG).into_iter().filter(is_certain).collect();
             Sinks(&[("second_out".into(), seconds)].into()).in_window_order("second_out", expected)
         }

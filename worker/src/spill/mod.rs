@@ -88,6 +88,9 @@ impl Default for Spill {
     }
 }
 
+/// The markers to log, and the state to restore and log.
+type Landed = (Vec<Cells>, Vec<Delta>);
+
 impl Spill {
     /// A job begins with it. `parents` are those whose tables it has yet to copy.
     pub fn begin(&mut self, range: KeyRange, parents: Vec<Parent>) {
@@ -194,8 +197,8 @@ impl Spill {
         self.found = Some(found);
     }
 
-    /// Takes in the table's answer. Returns the markers to log, and the state to restore and log.
-    pub fn land(&mut self) -> Result<Option<(Vec<Cells>, Vec<Delta>)>, String> {
+    /// Takes in the table's answer.
+    pub fn land(&mut self) -> Result<Option<Landed>, String> {
         let Some(found) = self.found.take() else { return Ok(None) };
         self.is_reading = false;
         let (loaded, surveys) = match found {
