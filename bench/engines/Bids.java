@@ -53,7 +53,7 @@ public final class Bids {
   private record Bid(long auction, long bidder, long price, boolean web, long ts) {}
 
   /** Closed windows are emitted only by a record, and once a second, so it repeats the last. */
-  private static final class Ending extends ContextualFixedKeyProcessor<String, Bid, Bid> {
+  private final class Ending extends ContextualFixedKeyProcessor<String, Bid, Bid> {
     private final CountDownLatch unfinished;
     private Cancellable timer;
 
@@ -72,7 +72,9 @@ public final class Bids {
 
     private void end(FixedKeyRecord<String, Bid> last) {
       timer.cancel();
-      context().forward(last);
+      if (!suppresses) {
+        context().forward(last);
+      }
       unfinished.countDown();
     }
   }

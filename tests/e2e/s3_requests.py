@@ -70,7 +70,9 @@ def test_an_idle_cluster_makes_few_requests(cluster, kafka, oracle, tmp_path):
     print(f"\nrequests an hour, busy: {busy}\nrequests an hour, idle: {idle}")
 
     assert busy["PUT head"] > 0
-    assert set(idle) <= {"GET head", "PUT head", "GET catalog", "PUT segment"}
+    # Even a log of watermarks is compacted now and then.
+    regular = {"GET head", "PUT head", "GET catalog"}
+    assert sum(n for kind, n in idle.items() if kind not in regular) <= idle["PUT head"] / 5
 
     def most(each_hour, count):
         """The span's edge may catch one more of each. A slow machine only lowers them."""
