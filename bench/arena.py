@@ -10,8 +10,7 @@ from broker import PARTITIONS, Broker
 from console import say
 from engines import Engine, Job
 from failure import RunFailed
-from measure import measure
-from report import Result
+from measure import Result, measure
 from workloads import Workload
 
 

@@ -5,6 +5,7 @@ import subprocess
 import time
 from contextlib import closing
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from broker import Broker, end_offsets
 from engines import Job, Run
@@ -31,6 +32,16 @@ class Measurement:
     @property
     def best_rate(self) -> float:
         return max(self.rate, self.steady_rate or 0)
+
+
+class Result(NamedTuple):
+    cost: Measurement
+    events: int
+    outputs: int
+
+
+def median(results: list[Result]) -> Result:
+    return sorted(results, key=lambda result: result.cost.rate)[(len(results) - 1) // 2]
 
 
 def measure(run: Run, job: Job, workload: Workload, broker: Broker) -> Measurement:

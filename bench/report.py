@@ -1,22 +1,10 @@
 """The figures, as Markdown."""
 
-from typing import NamedTuple
-
 from contests import Contest, Ratio
-from measure import Measurement
-
-
-class Result(NamedTuple):
-    cost: Measurement
-    events: int
-    outputs: int
+from measure import Measurement, Result, median
 
 
 Rounds = dict[str, list[Result]]
-
-
-def median(results: list[Result]) -> Result:
-    return sorted(results, key=lambda result: result.cost.rate)[(len(results) - 1) // 2]
 
 
 def report(contest: Contest, rounds: Rounds) -> str:

@@ -9,7 +9,7 @@ from arena import Arena
 from bars import Figure
 from console import positive
 from engines.tailrace import Tailrace
-from report import median
+from measure import median
 from workloads import Tumbling
 
 MOST = 1.3
