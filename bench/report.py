@@ -3,7 +3,6 @@
 from contests import Contest, Ratio
 from measure import Measurement, Result, median
 
-
 Rounds = dict[str, list[Result]]
 
 
