@@ -47,9 +47,8 @@ class Contest:
 PYTHON_PEERS = ("quix", "pyflink")
 
 
-def on_bids(workload: type[Workload], least: float, best: tuple[Engine, Engine]) -> Contest:
-    """`best` is the best that we found of Flink and of Kafka Streams."""
-    peers = dict(zip(("flink", "streams"), best, strict=True))
+def on_bids(workload: type[Workload], least: float, chosen: tuple[Engine, Engine]) -> Contest:
+    peers = dict(zip(("flink", "streams"), chosen, strict=True))
     return Contest(
         workload,
         ours={"tailrace": Tailrace, "tailrace-cluster": TailraceCluster},
@@ -63,12 +62,15 @@ def on_bids(workload: type[Workload], least: float, best: tuple[Engine, Engine])
     )
 
 
+CACHING = streams.Streams(streams.IN_MEMORY | streams.CACHED, suppresses=True, heap="1g")
+ON_CLOSE = streams.Streams(streams.IN_MEMORY, heap="2g")
+
 ON_BIDS = [
     on_bids(Filter, 2, (flink.Flink(heap="512m"), streams.Streams(heap="256m"))),
-    on_bids(RunningAggregate, 5, (flink.Flink(), streams.VARIANTS["streams-in-memory-cached"])),
-    on_bids(Tumbling, 5, (flink.Flink(), streams.VARIANTS["streams-in-memory"])),
-    on_bids(Hopping, 4, (flink.Flink(), streams.VARIANTS["streams-in-memory"])),
-    on_bids(Session, 4, (flink.Flink(), streams.VARIANTS["streams-in-memory"])),
+    on_bids(RunningAggregate, 5, (flink.Flink(heap="1g"), CACHING)),
+    on_bids(Tumbling, 5, (flink.Flink(heap="2g"), ON_CLOSE)),
+    on_bids(Hopping, 4, (flink.Flink(heap="2g"), ON_CLOSE)),
+    on_bids(Session, 4, (flink.Flink(heap="2g"), ON_CLOSE)),
 ]
 
 CONTESTS = {

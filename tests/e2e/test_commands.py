@@ -159,14 +159,17 @@ def test_a_directory_in_use_is_refused_even_afresh(tailrace):
 
 
 def test_a_spec_that_does_not_fit_is_refused_and_other_partitions_are_not(tailrace):
-    first = started(tailrace).stop()
+    sink = {"type": "file", "input": "bids", "path": "bids", "format": "json"}
+    copy = tailrace.spec({"spec": {"sinks": {"copy": sink}}}, "copy.yaml")
+    first = started(tailrace, copy).stop()
     rekeyed = tailrace.spec("spec: {computations: {count: {group_by: [bidder]}}}", "key.yaml")
     refused = tailrace.run(tailrace.spec(ENDLESS), rekeyed, status=2)
     assert "spec.computations.count.group_by" in refused.stderr
 
     more = tailrace.spec("dynamic_spec: {computations: {count: {partitions: 7}}}", "more.yaml")
-    second = started(tailrace, more).stop()
-    assert counted(tailrace) == first.summary.read + second.summary.read
+    started(tailrace, copy, more).stop()
+    # A stop during the split replaces the source's job, so `read` may count some bids twice.
+    assert counted(tailrace) == Folder(tailrace.folder / "bids").count() > first.summary.read
 
 
 def test_a_bad_record_pauses_after_all_before_it_and_on_error_moves_on(tailrace):
