@@ -62,12 +62,12 @@ def on_bids(workload: type[Workload], least: float, chosen: tuple[Engine, Engine
     )
 
 
-CACHING = streams.Streams(streams.IN_MEMORY | streams.CACHED, suppresses=True, heap="1g")
-ON_CLOSE = streams.Streams(streams.IN_MEMORY, heap="2g")
+CACHING = streams.Streams(streams.IN_MEMORY | streams.CACHED, suppresses=True, heap="3g")
+ON_CLOSE = streams.Streams(streams.IN_MEMORY, heap="3g")
 
 ON_BIDS = [
     on_bids(Filter, 2, (flink.Flink(heap="512m"), streams.Streams(heap="256m"))),
-    on_bids(RunningAggregate, 5, (flink.Flink(heap="1g"), CACHING)),
+    on_bids(RunningAggregate, 5, (flink.Flink(heap="2g"), CACHING)),
     on_bids(Tumbling, 5, (flink.Flink(heap="2g"), ON_CLOSE)),
     on_bids(Hopping, 4, (flink.Flink(heap="2g"), ON_CLOSE)),
     on_bids(Session, 4, (flink.Flink(heap="2g"), ON_CLOSE)),
