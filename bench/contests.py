@@ -70,7 +70,8 @@ ON_BIDS = [
     on_bids(RunningAggregate, 5, (flink.Flink(heap="2g"), CACHING)),
     on_bids(Tumbling, 5, (flink.Flink(heap="2g"), ON_CLOSE)),
     on_bids(Hopping, 4, (flink.Flink(heap="2g"), ON_CLOSE)),
-    on_bids(Session, 4, (flink.Flink(heap="2g"), ON_CLOSE)),
+    # The session store in memory searches all of a gap's end times for each event.
+    on_bids(Session, 4, (flink.Flink(heap="2g"), streams.Streams())),
 ]
 
 CONTESTS = {
