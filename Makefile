@@ -62,7 +62,7 @@ lint:
 	scripts/setup.sh lint
 	scripts/lint.sh
 
-# Compare a release build with Flink. For options: bench/run --help
+# Compare a release build with Flink and Kafka Streams. For options: bench/run --help
 bench:
 	bench/run
 
@@ -72,7 +72,7 @@ bench-functions:
 
 # Measure a cluster against its bars. For options: bench/cluster --help
 bench-cluster:
-	bench/run --engines tailrace tailrace-cluster
+	bench/run --workload tumbling --engines tailrace tailrace-cluster
 	bench/cluster failover
 	bench/cluster throttler
 	bench/cluster stall

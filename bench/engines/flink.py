@@ -96,7 +96,7 @@ class Flink:
         ]
 
 
-# The first is the best that we found. The others each change one thing, so that can be checked.
+# The others each change one thing of the first, so that its choices can be checked.
 VARIANTS = {
     "flink": Flink(),
     "flink-two-phase": Flink({"table.optimizer.agg-phase-strategy": "TWO_PHASE"}),
