@@ -10,6 +10,7 @@ import java
 from engines import Job, Run
 
 HERE = Path(__file__).parent
+WINDOW_TABLES = HERE.parent / "workloads/windows.flink.sql"
 
 SETTINGS = {
     "execution.checkpointing.interval": "60s",
@@ -61,7 +62,8 @@ def script(path: Path, variables: dict[str, str]) -> str:
         name: ", ".join(f"'{option}' = '{value}'" for option, value in options.items())
         for name, options in TABLES.items()
     }
-    return Template(Template(path.read_text()).substitute(tables)).substitute(variables)
+    text = path.read_text().replace("${WINDOW_TABLES}", WINDOW_TABLES.read_text())
+    return Template(Template(text).substitute(tables)).substitute(variables)
 
 
 def folders(job: Job) -> dict[str, str]:

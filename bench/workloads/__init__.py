@@ -6,7 +6,7 @@ output.sql     the same columns, from the view `output` of each record's `number
 tailrace.yaml  Tailrace's job
 
 The other files are the jobs of the engines that run it. Several workloads share `bids.sql` as their
-input, and `windows.sql` as their output.
+input, `windows.sql` as their output, and `windows.flink.sql` as Flink's tables.
 """
 
 import json
