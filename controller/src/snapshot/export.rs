@@ -7,12 +7,14 @@ use tailrace_proto::piece::{self, Kind};
 use tailrace_proto::{
     ExportCursor, ExportRequest, ExportResponse, LogHead, Manifest, Piece, PipelineRecord,
 };
-use tailrace_store::{CompactedCopy, PartitionId};
+use tailrace_store::{CompactedCopy, PartitionId, Rows};
 
-use super::{PIECE_BYTES, require_portable, table_end};
+use super::require_portable;
 use crate::session::{CONCURRENT_READS, Session, in_time};
 use crate::{Error, record};
 
+/// About the most that one piece holds.
+const PIECE_BYTES: usize = 2 << 20;
 /// Each is one commit for whoever imports it, and a call should be short.
 const PIECE_RECORDS: usize = 256;
 
@@ -110,4 +112,9 @@ impl Session {
         let (keys, values) = page.iter().map(own).unzip();
         Ok(((!page.is_empty()).then_some(Kind::Rows(piece::Rows { keys, values })), next))
     }
+}
+
+/// Above every key of a state table.
+fn table_end() -> Vec<u8> {
+    vec![u8::MAX; Rows::MAX_KEY + 1]
 }

@@ -10,17 +10,8 @@ mod offline;
 pub use import::Imports;
 pub use offline::Offline;
 use tailrace_proto::{Manifest, PipelineRecord, PipelineState};
-use tailrace_store::Rows;
 
 use crate::{Error, record};
-
-/// About the most that one piece holds.
-const PIECE_BYTES: usize = 2 << 20;
-
-/// Above every key of a state table.
-fn table_end() -> Vec<u8> {
-    vec![u8::MAX; Rows::MAX_KEY + 1]
-}
 
 /// The name and the record of a snapshot's pipeline.
 pub fn describe(manifest: &Manifest) -> Result<(String, PipelineRecord), Error> {
