@@ -16,6 +16,8 @@ pub const MIN_BUFFER: usize = 256 << 10;
 /// Beyond this, a larger buffer buys no speed.
 const MAX_BUFFER: usize = 64 << 20;
 const MIN_CONNECTOR_QUEUE: usize = 1 << 20;
+/// A longer one only falls out of the processor's cache.
+const MAX_CONNECTOR_QUEUE: usize = 12 << 20;
 /// Below this, spills would be too small to pay for themselves.
 const MIN_STATE: usize = 1 << 20;
 
@@ -90,7 +92,7 @@ impl BufferStateManager {
     /// What one connector may queue, on a worker with this many jobs. It is fixed when the
     /// connector is made, so together they get only an eighth of the budget.
     pub fn connector_queue(&self, jobs: usize) -> usize {
-        (self.budget / 8 / jobs.max(1)).clamp(MIN_CONNECTOR_QUEUE, MAX_BUFFER)
+        (self.budget / 8 / jobs.max(1)).clamp(MIN_CONNECTOR_QUEUE, MAX_CONNECTOR_QUEUE)
     }
 
     /// Takes every job's usage, once an `INTERVAL`, and returns every job's grant.

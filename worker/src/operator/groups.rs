@@ -180,9 +180,26 @@ impl Groups {
     /// order, which reads each column from front to back.
     pub fn changed(&self) -> impl Iterator<Item = Slot> {
         let new = self.stored..next_slot(self.statuses.len());
+        self.touched_in_order().into_iter().chain(new).filter(|&slot| self.is_live(slot))
+    }
+
+    fn touched_in_order(&self) -> Vec<Slot> {
         let mut touched = self.touched.clone();
-        touched.sort_unstable();
-        touched.into_iter().chain(new).filter(|&slot| self.is_live(slot))
+        let words = (self.stored as usize).div_ceil(64);
+        if words > touched.len() {
+            touched.sort_unstable();
+            return touched;
+        }
+        // So many are sorted sooner by way of a bit for each slot.
+        let mut bits = vec![0_u64; words];
+        touched.drain(..).for_each(|slot| bits[slot as usize / 64] |= 1 << (slot % 64));
+        for (first, mut word) in (0..).step_by(64).zip(bits) {
+            while word != 0 {
+                touched.push(first + word.trailing_zeros());
+                word &= word - 1;
+            }
+        }
+        touched
     }
 
     fn sets(&self) -> impl Iterator<Item = &DistinctValues> {

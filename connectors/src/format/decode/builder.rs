@@ -23,8 +23,9 @@ use super::time::TimeReader;
 
 pub struct Builder {
     data_type: DataType,
-    /// Its length is the column's. A value that fails half way is in `values` but not here.
-    pub nulls: NullBufferBuilder,
+    /// A value that fails half way is in `values`, but is not counted here.
+    len: usize,
+    nulls: NullBufferBuilder,
     pub values: Values,
 }
 
@@ -77,12 +78,23 @@ impl Builder {
                 Values::Struct(Box::new(Fields::new(&parts)?), types)
             }
         };
-        Ok(Self { data_type: column.ty.data_type(), nulls: NullBufferBuilder::new(0), values })
+        Ok(Self { data_type: column.ty.data_type(), len: 0, nulls: NullBufferBuilder::new(0), values })
     }
 
     #[inline]
     pub fn len(&self) -> usize {
-        self.nulls.len()
+        self.len
+    }
+
+    pub fn is_null(&self, row: usize) -> bool {
+        !self.nulls.is_valid(row)
+    }
+
+    /// Counts the value that has just been added to `values`.
+    #[inline]
+    pub fn end_value(&mut self) {
+        self.nulls.append_non_null();
+        self.len += 1;
     }
 
     pub fn is_string(&self) -> bool {
@@ -90,8 +102,21 @@ impl Builder {
     }
 
     /// Whether the column's values are spelled as JSON even outside a JSON record.
+    #[inline]
     pub fn holds_json(&self) -> bool {
         matches!(self.values, Values::Json(..) | Values::List(..) | Values::Struct(..))
+    }
+
+    /// As `push_literal`, where `text` is known to be `number`.
+    #[inline]
+    pub fn push_whole(&mut self, number: i64, text: &[u8]) -> Result<(), Problem> {
+        match &mut self.values {
+            Values::Int64(values) => values.push(number),
+            Values::Timestamp(values, reader) => values.push(reader.timestamp_of_whole(number, text)?),
+            _ => return self.push_literal(text),
+        }
+        self.end_value();
+        Ok(())
     }
 
     /// Adds a JSON number, or `true` or `false`.
@@ -103,7 +128,7 @@ impl Builder {
             Values::Bytes(..) => return Err(self.wrong_kind(text)),
             _ => return self.push_text(text),
         }
-        self.nulls.append_non_null();
+        self.end_value();
         Ok(())
     }
 
@@ -130,7 +155,7 @@ impl Builder {
                 return Err(self.wrong_kind(text));
             }
         }
-        self.nulls.append_non_null();
+        self.end_value();
         Ok(())
     }
 
@@ -143,7 +168,7 @@ impl Builder {
         };
         offsets.push(data.len() + value.len())?;
         data.extend_from_slice(value);
-        self.nulls.append_non_null();
+        self.end_value();
         Ok(())
     }
 
@@ -162,6 +187,7 @@ impl Builder {
             Values::Struct(fields, _) => fields.builders.iter_mut().for_each(Self::push_null),
         }
         self.nulls.append_null();
+        self.len += 1;
     }
 
     #[cold]
@@ -182,6 +208,7 @@ impl Builder {
     /// Keeps the first `rows` values, and drops any part of a later one.
     pub fn truncate(&mut self, rows: usize) {
         self.nulls.truncate(rows);
+        self.len = self.len.min(rows);
         match &mut self.values {
             Values::Bool(values) => values.truncate(rows),
             Values::Int32(values) | Values::Date(values, _) => values.truncate(rows),
@@ -198,7 +225,7 @@ impl Builder {
     }
 
     pub fn finish(&mut self) -> ArrayRef {
-        let (rows, ty) = (self.len(), &self.data_type);
+        let (rows, ty) = (std::mem::take(&mut self.len), &self.data_type);
         let nulls = self.nulls.finish().filter(|nulls| nulls.null_count() > 0);
         match &mut self.values {
             Values::Bool(values) => Arc::new(BooleanArray::new(take(values).into(), nulls)),

@@ -7,6 +7,7 @@ use jiter::Jiter;
 use tailrace_model::schema::Column;
 
 use super::builder::{Builder, Values};
+use super::plain_json::Label;
 use super::problem::{Problem, excerpt};
 
 /// How many objects must lack a column before that is reported.
@@ -37,6 +38,7 @@ pub struct Fields {
 struct Prediction {
     /// As it was written, escapes and all.
     key: Vec<u8>,
+    label: Option<Label>,
     index: Option<usize>,
 }
 
@@ -67,6 +69,13 @@ impl Fields {
         }
     }
 
+    /// The key that is likely at `place`, if it is short, and the column that it fills.
+    #[inline]
+    pub fn expected(&self, place: usize) -> Option<(&Label, Option<usize>)> {
+        let prediction = self.predictions.get(place)?;
+        Some((prediction.label.as_ref()?, prediction.index))
+    }
+
     /// As `find`, for a name that has no escapes.
     #[inline]
     pub fn find_plain(&mut self, place: usize, name: &str) -> Option<usize> {
@@ -90,7 +99,7 @@ impl Fields {
             }
             if let Some(prediction) = self.predictions.get_mut(place) {
                 key.clone_into(&mut prediction.key);
-                prediction.index = index;
+                (prediction.label, prediction.index) = (Label::new(key), index);
             }
         }
         index
@@ -128,7 +137,7 @@ impl Fields {
     #[inline]
     pub fn complete(&mut self, row: usize) -> Result<(), Problem> {
         self.fill(row);
-        match self.required.iter().find(|&&index| !self.builders[index].nulls.is_valid(row)) {
+        match self.required.iter().find(|&&index| self.builders[index].is_null(row)) {
             Some(&index) => Err(self.missing(index)),
             None => Ok(()),
         }

@@ -13,7 +13,6 @@ use crate::format::compact_json;
 pub const MAX_NESTING: usize = 128;
 
 /// Reads one object, which is valid UTF-8, as `row`.
-#[inline]
 pub fn read_record(
     record: &[u8],
     fields: &mut Fields,
@@ -45,6 +44,23 @@ pub fn read_text(text: &[u8], builder: &mut Builder, tape: &mut Vec<u8>) -> Resu
         let peek = jiter.peek()?;
         read_value(jiter, peek, builder, 1)
     })
+}
+
+/// Reads or skips the value that `text` starts with, in a record's outermost object. Returns what
+/// follows it, unless it is at fault.
+pub fn read_member<'a>(
+    text: &'a [u8],
+    builder: Option<&mut Builder>,
+    tape: &mut Vec<u8>,
+) -> Option<&'a [u8]> {
+    let mut jiter = Jiter::with_tape(text, std::mem::take(tape));
+    let read = jiter.peek().map_err(Problem::from).and_then(|peek| match builder {
+        Some(builder) => read_value(&mut jiter, peek, builder, 1),
+        None => skip(&mut jiter, peek, 1),
+    });
+    let end = jiter.current_index();
+    *tape = jiter.into_tape();
+    read.ok().and(text.get(end..))
 }
 
 #[inline]
@@ -148,7 +164,7 @@ fn read_nested(
         }
         _ => return Err(builder.wrong_kind(span(jiter, peek, depth)?)),
     }
-    builder.nulls.append_non_null();
+    builder.end_value();
     Ok(())
 }
 

@@ -8,6 +8,7 @@ mod debezium;
 mod fields;
 mod json;
 mod number;
+mod plain_json;
 mod problem;
 mod protobuf;
 mod scalar;
@@ -170,7 +171,14 @@ impl Decoder {
         let Self { fields, rows, tape, .. } = self;
         let record = value.unwrap_or_default();
         let read = match &mut self.syntax {
-            Syntax::Json => json::read_record(as_utf8(record)?, fields, *rows, tape),
+            Syntax::Json => {
+                let record = as_utf8(record)?;
+                if plain_json::read_record(record, fields, *rows, tape).is_some() {
+                    return Ok(Operation::Upsert);
+                }
+                fields.truncate(*rows);
+                json::read_record(record, fields, *rows, tape)
+            }
             Syntax::Csv(reader) => reader.read(as_utf8(record)?, fields, tape),
             Syntax::Raw => match fields.builders.first_mut() {
                 Some(builder) if builder.is_string() => {

@@ -73,7 +73,7 @@ impl Scalar<'_> {
             }
             _ => return self.convert(builder),
         }
-        builder.nulls.append_non_null();
+        builder.end_value();
         Ok(())
     }
 

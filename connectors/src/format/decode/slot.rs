@@ -64,7 +64,7 @@ impl Slot<'_> {
                     }
                     _ => return Err(builder.wrong_kind(b"{...}")),
                 }
-                builder.nulls.append_non_null();
+                builder.end_value();
                 Ok(())
             }
         }
@@ -95,7 +95,7 @@ impl Slot<'_> {
                     }
                     _ => return Err(builder.wrong_kind(b"[...]")),
                 }
-                builder.nulls.append_non_null();
+                builder.end_value();
                 Ok(())
             }
         }

@@ -6,7 +6,7 @@ use chrono::format::{Fixed, Item, Parsed, StrftimeItems};
 use chrono::{DateTime, NaiveDate, NaiveTime, Offset, TimeDelta, TimeZone};
 use chrono_tz::Tz;
 use tailrace_model::schema::{Column, TimestampUnit};
-use tailrace_model::time::{Micros, SECOND};
+use tailrace_model::time::{MILLISECOND, Micros, SECOND};
 
 use super::number::{NumberError, Scaled, plain_integer, scaled, split_digits};
 use super::problem::Problem;
@@ -80,6 +80,16 @@ impl TimeReader {
             return self.timestamp(text);
         }
         self.count(text)
+    }
+
+    /// As `timestamp_of_number`, where `text` is known to be `number`.
+    #[inline]
+    pub fn timestamp_of_whole(&mut self, number: i64, text: &[u8]) -> Result<Micros, Problem> {
+        let is_plain = self.pattern.is_none() && self.unit.is_none();
+        match number.checked_mul(MILLISECOND).filter(|_| is_plain) {
+            Some(time) if time > *SECONDS_AS_MILLISECONDS.end() && time <= *YEARS.end() => Ok(time),
+            _ => self.timestamp_of_number(text),
+        }
     }
 
     pub fn timestamp(&mut self, text: &[u8]) -> Result<Micros, Problem> {

@@ -304,9 +304,10 @@ fn fetch_settings(plan: &KafkaSource, context: &SourceContext) -> Result<Setting
     settings.default("queued.min.messages", third / MESSAGE_OVERHEAD);
     settings.default("fetch.max.bytes", fetch);
     settings.default("max.partition.fetch.bytes", fetch.min(context.max_batch_size).max(1));
-    // A producer's setting, which librdkafka insists is no larger than a fetch. The broker sends a
-    // larger record regardless.
-    settings.set("message.max.bytes", 1000);
+    // A producer's setting, which must be no larger than a fetch. The broker sends a larger record
+    // regardless, but beyond this librdkafka unpacks a batch into a buffer that it keeps regrowing.
+    let fetch = settings.get("fetch.max.bytes").and_then(|bytes| bytes.parse().ok());
+    settings.set("message.max.bytes", fetch.unwrap_or(0_usize).clamp(1000, 1_000_000_000));
     let largest = context.max_message_size.saturating_mul(2).clamp(128 << 20, i32::MAX as usize);
     settings.default("receive.message.max.bytes", largest);
     Ok(settings)
