@@ -4,7 +4,7 @@ use super::bind::{Binder, case};
 use super::cast::cast;
 use super::term::{Aggregate, Term};
 use super::typed::{MAX_PRECISION, Typed};
-use super::{Expression, Result, parse};
+use super::{Expression, Result, parse, stack};
 use crate::plan::{AggregateCall, AggregateFunction};
 use crate::schema::{Column, ColumnType, Schema};
 
@@ -28,12 +28,12 @@ pub fn compile_aggregates(
     let mut calls = Vec::new();
     let mut columns = Vec::new();
     for (name, text) in outputs {
-        let compiled = parse::on_deep_stack(|| {
+        let compiled = stack::compile(|| {
             let mut binder = Binder::with_calls(leading, Calls { input, found: &mut calls });
             let typed = binder.bind(&parse::parse(text)?)?;
             Expression::new(text, typed, binder.into_columns())
         });
-        columns.push(compiled.flatten().map_err(|error| (name.clone(), error))?);
+        columns.push(compiled.map_err(|error| (name.clone(), error))?);
     }
     let mut result_schema = leading.clone();
     result_schema.columns.extend(calls.iter().map(|c| Column::new(&c.name, c.result.clone())));

@@ -15,6 +15,7 @@ mod json;
 mod lower;
 mod node;
 mod parse;
+mod stack;
 mod term;
 #[cfg(test)]
 mod tests;
@@ -25,6 +26,7 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, RecordBatch, new_empty_array};
 
 pub use aggregate::{CompiledAggregates, compile_aggregates};
+pub(crate) use stack::sharing_stack;
 
 use crate::schema::{ColumnType, Schema};
 use bind::Binder;
@@ -46,11 +48,11 @@ pub struct Expression {
 impl Expression {
     /// Compiles `text` for batches that have exactly the columns of `schema`.
     pub fn compile(text: &str, schema: &Schema) -> Result<Self> {
-        parse::on_deep_stack(|| {
+        stack::compile(|| {
             let mut binder = Binder::new(schema);
             let typed = binder.bind(&parse::parse(text)?)?;
             Self::new(text, typed, binder.into_columns())
-        })?
+        })
     }
 
     /// The column at `index`, whatever characters its name has.

@@ -24,20 +24,7 @@ pub fn too_large() -> String {
     "the expression is too large; split it into steps".to_owned()
 }
 
-/// The parser recurses, with large frames, and callers may be on small stacks. This one holds
-/// the deepest tree that `MAX_TOKENS` can make; only the pages that are touched cost memory.
-pub fn on_deep_stack<T: Send>(work: impl FnOnce() -> T + Send) -> Result<T> {
-    std::thread::scope(|scope| {
-        std::thread::Builder::new()
-            .stack_size(256 << 20)
-            .spawn_scoped(scope, || crate::panic::catch(work))
-            .map_err(|error| format!("cannot start a thread to compile on: {error}"))?
-            .join()
-            .flatten()
-            .map_err(|_| "the expression could not be compiled".to_owned())
-    })
-}
-
+/// Call it inside [`super::stack::compile`].
 pub fn parse(text: &str) -> Result<Term> {
     if text.len() > MAX_BYTES {
         return Err(too_large());

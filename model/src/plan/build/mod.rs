@@ -30,6 +30,7 @@ use std::collections::HashSet;
 use indexmap::IndexMap;
 
 use super::{Computation, Input, Logic, OnError, Plan, Stream};
+use crate::expr::sharing_stack;
 use crate::schema::{Column, Schema};
 use crate::spec::diagnostics::{Checked, Field, Problems, both, unknown};
 use crate::spec::pipeline::{self, Pipeline};
@@ -38,7 +39,7 @@ use graph::{Graph, Kind, Node};
 
 impl Plan {
     pub fn new(document: &Document) -> Result<Self, Diagnostics> {
-        build(&document.pipeline).map_err(|problems| document.locate(problems))
+        sharing_stack(|| build(&document.pipeline).map_err(|problems| document.locate(problems)))
     }
 }
 
