@@ -35,7 +35,7 @@ pub use diagnostics::{Diagnostic, Diagnostics, Position};
 pub use json_schema::json_schema;
 pub use lending::{LentColumn, Loan};
 pub use quantity::{Duration, Size, Time};
-pub use submission::{Submission, load_submission};
+pub use submission::Submission;
 
 use crate::plan::Plan;
 use diagnostics::{Field, Problems};

@@ -14,16 +14,8 @@ pub struct Submission {
     document: Document,
 }
 
-/// The YAML to send for `files`. A Spec is checked here, where its errors have their places.
-pub fn load_submission(
-    files: &[SpecFile],
-    env: &dyn Fn(&str) -> Option<String>,
-) -> Result<String, Diagnostics> {
-    super::load(files, env)?.document.to_submission()
-}
-
 impl Document {
-    /// As `load_submission`, for what has been loaded.
+    /// The YAML to send. A Spec is checked here, where its errors have their places.
     pub fn to_submission(&self) -> Result<String, Diagnostics> {
         let Submission { document, .. } = Submission::new(self.clone())?;
         if has(&document, SPEC) {

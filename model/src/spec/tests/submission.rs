@@ -1,12 +1,13 @@
 use super::*;
-use crate::spec::{Document, Submission, load_submission};
+use crate::spec::{Document, Submission};
 
 const SETTINGS: &str =
     "dynamic_spec: {computations: {total: {partitions: 2}}, sinks: {out: {compression: none}}}";
 
 fn submit(texts: &[&str], current: Option<&Document>) -> Result<Document, String> {
     let file = |text: &&str| SpecFile { name: "a.yaml".into(), bytes: text.as_bytes().into() };
-    let yaml = load_submission(&texts.iter().map(file).collect::<Vec<_>>(), &env);
+    let loaded = load(&texts.iter().map(file).collect::<Vec<_>>(), &env);
+    let yaml = loaded.and_then(|loaded| loaded.document.to_submission());
     let applied = yaml.and_then(|yaml| Submission::parse(&yaml)?.apply_to(current));
     applied.map_err(|error| error.to_string())
 }
