@@ -12,7 +12,7 @@ use serde::de::value::StrDeserializer;
 use serde::de::{self, DeserializeOwned, DeserializeSeed, Deserializer, Visitor};
 
 use super::diagnostics::{Checked, Field, Problems, excerpt, unknown};
-use super::function::Parameter;
+use super::parameter::Parameter;
 use super::tree::{Entry, Node, Value};
 
 const TAG: &str = "type";

@@ -7,7 +7,8 @@ use serde::Deserialize;
 
 use super::diagnostics::excerpt;
 use super::form::{Named, from_text};
-use super::function::{Parameter, ResourceSettings};
+use super::function::ResourceSettings;
+use super::parameter::Parameter;
 use super::quantity::{Amount, Duration, Size, Throughput};
 
 /// Settings that may change at any time.

@@ -16,6 +16,7 @@ pub(crate) mod function;
 mod json_schema;
 mod lending;
 mod overlay;
+pub(crate) mod parameter;
 pub(crate) mod partition_by;
 pub(crate) mod pipeline;
 pub(crate) mod postgres;
@@ -141,7 +142,7 @@ impl Document {
             let message = format!("this build reads specs of version {VERSION} only");
             return Err(tree.locate(Field::top("version").problem(message)));
         }
-        function::respell_parameters(&mut tree);
+        parameter::respell_parameters(&mut tree);
         let pipeline: Pipeline = decode::decode(&tree).map_err(|problems| tree.locate(problems))?;
         Ok(Self { name: pipeline.name.to_string(), tree, pipeline: Arc::new(pipeline) })
     }
