@@ -12,6 +12,7 @@ pub const BEGINNING: Micros = i64::MIN;
 pub const END: Micros = i64::MAX;
 pub const MILLISECOND: Micros = 1_000;
 pub const SECOND: Micros = 1_000_000;
+pub const DAY: Micros = 86_400 * SECOND;
 /// The years 1 to 9999, in days since 1970: what every format can write.
 pub const DAYS: std::ops::Range<i64> = -719_162..2_932_897;
 
@@ -32,5 +33,5 @@ pub fn display(time: Micros) -> String {
 
 /// Whether a timestamp is within [`DAYS`].
 pub fn is_in_range(time: Micros) -> bool {
-    DAYS.contains(&time.div_euclid(86_400 * SECOND))
+    DAYS.contains(&time.div_euclid(DAY))
 }

@@ -17,8 +17,8 @@ use super::node::{Values, plain};
 use super::term::Arithmetic::{self, Add, Divide, Multiply, Remainder, Subtract};
 use super::typed::{MAX_PRECISION, Type, Typed, adapt, common_digits, common_type};
 use crate::schema::ColumnType::{self, Date, Decimal, Float64, Int64, Timestamp, UInt64};
+use crate::time::DAY;
 
-pub const MICROS_PER_DAY: i64 = 86_400_000_000;
 /// The fewest decimal places that a quotient of decimals has.
 const QUOTIENT_SCALE: i8 = 12;
 
@@ -177,7 +177,7 @@ fn elapsed(values: &[Values], rows: usize) -> Result<ArrayRef> {
     let [end, start] = [&end, &start].map(|array| array.as_primitive::<TimestampMicrosecondType>());
     let result: IntervalMonthDayNanoArray = try_binary(end, start, |end, start| {
         let micros = end.checked_sub(start).ok_or_else(interval_overflow)?;
-        let (days, rest) = (micros / MICROS_PER_DAY, micros % MICROS_PER_DAY);
+        let (days, rest) = (micros / DAY, micros % DAY);
         Ok(IntervalMonthDayNano::new(0, days as i32, rest * 1000))
     })
     .map_err(plain)?;

@@ -10,7 +10,6 @@ use arrow::datatypes::{
 };
 use arrow::util::display::array_value_to_string;
 
-use super::arithmetic::MICROS_PER_DAY;
 use super::node::plain;
 use super::typed::{MAX_PRECISION, Type, Typed};
 use super::{Result, excerpt, json};
@@ -18,7 +17,7 @@ use crate::schema::ColumnType::{
     self, Bool, Bytes, Date, Decimal, Float64, Int32, Int64, Json, List, String as Text, Struct,
     Timestamp, UInt64,
 };
-use crate::time::DAYS;
+use crate::time::{DAYS, is_in_range};
 
 /// Fails on a value that does not convert.
 pub fn cast(value: Typed, to: &ColumnType) -> Result<Typed> {
@@ -188,7 +187,7 @@ fn null_far_times(array: ArrayRef) -> ArrayRef {
         return Arc::new(dates.unary_opt::<_, Date32Type>(near));
     }
     let Some(times) = array.as_primitive_opt::<TimestampMicrosecondType>() else { return array };
-    let near = |micros: i64| DAYS.contains(&micros.div_euclid(MICROS_PER_DAY)).then_some(micros);
+    let near = |micros: i64| is_in_range(micros).then_some(micros);
     let times = times.unary_opt::<_, TimestampMicrosecondType>(near);
     Arc::new(times.with_data_type(array.data_type().clone()))
 }

@@ -12,12 +12,13 @@ use datafusion_common::ScalarValue;
 use datafusion_physical_expr::expressions::{Column, in_list, lit};
 
 use super::Result;
-use super::arithmetic::MICROS_PER_DAY;
 use super::cast::{cast, strictly};
 use super::node::{Choice, Values, plain};
 use super::term::Comparison;
 use super::typed::{MAX_PRECISION, Type, Typed, adapt, common_digits, common_type, unify};
+use crate::key;
 use crate::schema::ColumnType::{self, Bool, Decimal, Float64, Json, List, Struct};
+use crate::time::DAY;
 
 pub fn compare(operator: Comparison, left: Typed, right: Typed) -> Result<Typed> {
     if left.is(&Json) || right.is(&Json) {
@@ -78,9 +79,7 @@ pub fn canonical(value: Typed) -> Result<Typed> {
     }
     Typed::total_call([value], Float64, |values, _| {
         let floats = values[0].array.as_primitive::<Float64Type>();
-        Ok(Arc::new(
-            floats.unary::<_, Float64Type>(|x| if x.is_nan() { f64::NAN } else { x + 0.0 }),
-        ))
+        Ok(Arc::new(floats.unary::<_, Float64Type>(key::canonical)))
     })
 }
 
@@ -127,7 +126,7 @@ fn length(interval: Typed) -> Result<Typed> {
         let intervals = values[0].array.as_primitive::<IntervalMonthDayNanoType>();
         let lengths: Decimal128Array = intervals.unary(|interval| {
             let days = i128::from(interval.months) * 30 + i128::from(interval.days);
-            days * i128::from(MICROS_PER_DAY) * 1000 + i128::from(interval.nanoseconds)
+            days * i128::from(DAY) * 1000 + i128::from(interval.nanoseconds)
         });
         Ok(Arc::new(lengths.with_data_type(data_type.clone())))
     })

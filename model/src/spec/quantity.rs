@@ -7,9 +7,8 @@ use chrono::{DateTime, NaiveDate, NaiveDateTime, NaiveTime};
 use super::diagnostics::excerpt;
 use super::form::from_text;
 use crate::plan::Unit;
-use crate::time::{MILLISECOND, Micros, SECOND};
+use crate::time::{DAY, MILLISECOND, Micros, SECOND};
 
-const DAY: Micros = 86_400 * SECOND;
 /// A century, so that adding a duration to any real time stays far from overflow.
 const MAX_DURATION: Micros = 36_500 * DAY;
 

@@ -12,13 +12,12 @@ use datafusion_functions::datetime;
 use super::Function;
 use super::library::Parameter::{Integer, Setting, Text, Time};
 use super::library::Returns;
-use crate::expr::arithmetic::{self, MICROS_PER_DAY};
 use crate::expr::cast::{cast, reinterpret, time_out_of_range};
 use crate::expr::term::Arithmetic;
 use crate::expr::typed::{Type, Typed};
-use crate::expr::{Result, excerpt, nearest};
+use crate::expr::{Result, arithmetic, excerpt, nearest};
 use crate::schema::ColumnType::{self, Date, Int64, Timestamp};
-use crate::time::{MILLISECOND, SECOND};
+use crate::time::{DAY, MILLISECOND, SECOND};
 
 pub static FUNCTIONS: &[Function] = &[
     Function::own("date_bin", 2..=3, date_bin),
@@ -79,8 +78,8 @@ const UNITS: &[(&str, Length)] = &[
     ("year", Length::Months(12)),
     ("quarter", Length::Months(3)),
     ("month", Length::Months(1)),
-    ("week", Length::Micros(7 * MICROS_PER_DAY)),
-    ("day", Length::Micros(MICROS_PER_DAY)),
+    ("week", Length::Micros(7 * DAY)),
+    ("day", Length::Micros(DAY)),
     ("hour", Length::Micros(3600 * SECOND)),
     ("minute", Length::Micros(60 * SECOND)),
     ("second", Length::Micros(SECOND)),
@@ -145,7 +144,7 @@ fn from_epoch(unit: i64, mut arguments: Vec<Typed>) -> Result<Typed> {
 
 impl Length {
     /// The Monday before the epoch. Weeks start on it, and so does every shorter unit.
-    const MONDAY: i64 = -3 * MICROS_PER_DAY;
+    const MONDAY: i64 = -3 * DAY;
 
     /// The number of the period that holds a time.
     fn period(self, micros: i64) -> Option<i64> {
@@ -195,7 +194,7 @@ fn date_bin(arguments: Vec<Typed>) -> Result<Typed> {
     let width =
         width.and_then(|w| w.as_primitive_opt::<IntervalMonthDayNanoType>()?.iter().next()?);
     let width = width.filter(|width| width.months == 0).and_then(|width| {
-        i64::from(width.days).checked_mul(MICROS_PER_DAY)?.checked_add(width.nanoseconds / 1000)
+        i64::from(width.days).checked_mul(DAY)?.checked_add(width.nanoseconds / 1000)
     });
     let Some(width @ 1..) = width else {
         return Err("the width must be a constant, positive interval with no months".to_owned());
