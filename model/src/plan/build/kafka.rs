@@ -1,6 +1,6 @@
 //! Kafka resources and topics, which sources and sinks share.
 
-use super::resource::{secret, wrong_resource};
+use super::resource::{optional_secret, secret, wrong_resource};
 use crate::plan::{KafkaResource, KafkaSasl, KafkaTls, Secret};
 use crate::spec::connector::{self, Resource};
 use crate::spec::diagnostics::{Checked, Field, all, both, excerpt, unknown};
@@ -108,9 +108,7 @@ fn check_property(key: &str, field: &Field) -> Checked<()> {
 }
 
 fn tls(spec: &connector::Tls, field: &Field) -> Checked<KafkaTls> {
-    let optional = |key, value: &Option<connector::Secret>| {
-        value.as_ref().map(|value| secret(value, &field.key(key))).transpose()
-    };
+    let optional = |key, value: &Option<connector::Secret>| optional_secret(value, &field.key(key));
     let pem = |key, value| match optional(key, value)? {
         Some(Secret::Plain(text)) if !text.contains("-----BEGIN") => {
             Err(field.key(key).problem("this is not PEM text; for a path, write {file: PATH}"))

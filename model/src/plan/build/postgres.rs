@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use super::graph::{Node, Port};
-use super::resource::{secret, wrong_resource};
+use super::resource::{optional_secret, secret, wrong_resource};
 use super::{column_index, encoding};
 use crate::plan::{
     DELETED, Input, Plan, PostgresResource, PostgresSink, Secret, TableInput, TableName, Tables,
@@ -28,10 +28,10 @@ pub fn resource(spec: &Spec, name: &str, user: &Field) -> Checked<PostgresResour
     {
         return Err(field.key("url").problem("write it as postgres://USER@HOST:PORT/DATABASE"));
     }
-    let password = postgres.password.as_ref().map(|given| secret(given, &field.key("password")));
+    let password = optional_secret(&postgres.password, &field.key("password"));
     let progress_table = postgres.progress_table.as_deref().unwrap_or(PROGRESS_TABLE);
     let (password, progress_table) =
-        both(password.transpose(), table_name(progress_table, &field.key("progress_table")))?;
+        both(password, table_name(progress_table, &field.key("progress_table")))?;
     Ok(PostgresResource { url, password, progress_table })
 }
 

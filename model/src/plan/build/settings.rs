@@ -100,7 +100,7 @@ pub fn computation(
             throttler: settings.throttler.clone(),
             quota_from: tuning.quota_from,
             max_drift: flow::max_drift(settings, spec, &field)?,
-            state_ttl: settings.state_ttl.map(|ttl| duration(Some(ttl), Default::default())),
+            state_ttl: settings.state_ttl.map(quantity::Duration::to_std),
         };
         if spec.source.is_some() {
             flow::fit_batches(pipeline, &mut tuning);
