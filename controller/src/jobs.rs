@@ -34,12 +34,12 @@ impl TrackedJob {
         !self.revoked && self.status.as_ref().is_some_and(test)
     }
 
-    /// A job with no partition has nothing in flight.
     /// Present if some of its state is in its table.
     pub fn spill(&self) -> Option<tailrace_proto::SpillCounts> {
         self.status.as_ref()?.diagnosis.as_ref()?.spill
     }
 
+    /// A job with no partition has nothing in flight.
     pub fn is_drained(&self) -> bool {
         self.job.drain && (self.job.leases.is_empty() || self.reports(|status| status.drained))
     }

@@ -61,7 +61,7 @@ pub struct Computation {
     pub unnest: Option<Unnest>,
     pub filter: Option<Expression>,
     pub logic: Logic,
-    /// Each gets every row. All have the schema `output_schema`.
+    /// Each gets every row and has the schema `output_schema`, unless a function writes them.
     pub outputs: Vec<String>,
     pub output_schema: Schema,
     pub on_error: Option<OnError>,

@@ -80,7 +80,7 @@ impl Throttler {
 pub struct SinkTuning {
     pub max_batch_rows: usize,
     pub max_batch_size: usize,
-    /// How long a batch may wait for more rows. Zero, but for files: there it is one second.
+    /// How long a batch may wait for more rows. Zero by default, but for files and tables.
     pub max_batch_interval: Duration,
     pub max_message_size: usize,
 }
