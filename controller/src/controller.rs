@@ -196,8 +196,7 @@ impl Controller {
         };
         tokio::select! {
             answer = call(self.channel_to(&leader)?, forwarded) => match answer {
-                // Only a failure of the connection has a source.
-                Err(status) if std::error::Error::source(&status).is_some() => {
+                Err(status) if link::is_transport(&status) => {
                     Err(Status::unavailable(format!("the leader at {leader} does not answer")))
                 }
                 answer => answer.map(|response| Response::new(response.into_inner())),

@@ -15,13 +15,6 @@ use tailrace_store::{PartitionId, Store, StoreError};
 use crate::session::{CONCURRENT_READS, Session, in_time};
 use crate::{Error, computation_controller, record};
 
-fn as_source(partition: &Partition) -> Option<&SourcePartition> {
-    match &partition.kind {
-        Some(Kind::Source(source)) => Some(source),
-        _ => None,
-    }
-}
-
 fn sources(plan: &Plan) -> impl Iterator<Item = (&str, &Source)> {
     plan.computations.values().filter_map(|computation| match &computation.logic {
         Logic::Reader { source, .. } => Some((computation.name.as_str(), source)),
@@ -47,7 +40,8 @@ pub fn set(
     let map = record.partition_maps.iter_mut().find(|map| map.computation == computation);
     let map = map.ok_or_else(|| Error::Damaged(format!("{computation} has no partition map")))?;
 
-    let known: Vec<&str> = map.partitions.iter().filter_map(as_source).map(|p| &*p.name).collect();
+    let known: Vec<&str> =
+        map.partitions.iter().filter_map(Partition::source).map(|p| &*p.name).collect();
     if let Some(unknown) = request.partitions.iter().find(|name| !known.contains(&name.as_str())) {
         return Err(Error::Invalid(format!(
             "{computation} has no partition `{unknown}`; `offsets {name}` lists them"
@@ -70,7 +64,7 @@ pub fn set(
         To::Position(_) => {}
     }
     let is_chosen = |partition: &mut Partition| {
-        is_all || as_source(partition).is_some_and(|p| request.partitions.contains(&p.name))
+        is_all || partition.source().is_some_and(|p| request.partitions.contains(&p.name))
     };
     for old in map.partitions.extract_if(.., is_chosen).collect::<Vec<_>>() {
         record.retired.push(old.id);
@@ -126,7 +120,7 @@ impl Session {
             }
             let offset = |partition: Partition| async move {
                 let id = PartitionId { pipeline: record.incarnation, partition: partition.id };
-                let source = as_source(&partition).cloned().unwrap_or_default();
+                let source = partition.source().cloned().unwrap_or_default();
                 let position = in_time(acknowledged(&*self.store, id)).await?.max(source.start);
                 Ok::<_, Error>(PartitionOffset { name: source.name, position })
             };

@@ -184,20 +184,15 @@ impl Connection {
         let answer =
             tokio::time::timeout(PROBE_TIMEOUT, client.get_config(GetConfigRequest {})).await;
         let answer = answer.map_err(|_| Status::unavailable("no answer in time"))?;
-        if answer.as_ref().err().is_none_or(|status| !is_transport(status)) {
+        if answer.as_ref().err().is_none_or(|status| !link::is_transport(status)) {
             self.has_contact.set(true);
         }
         answer.map(drop)
     }
 }
 
-/// Only a failure of the connection has a source.
-fn is_transport(status: &Status) -> bool {
-    std::error::Error::source(status).is_some()
-}
-
 fn is_passing(status: &Status) -> bool {
-    is_transport(status) || matches!(status.code(), Code::Unavailable | Code::Cancelled)
+    link::is_transport(status) || matches!(status.code(), Code::Unavailable | Code::Cancelled)
 }
 
 fn refusal(status: &Status) -> Failure {

@@ -44,6 +44,11 @@ impl std::fmt::Display for Error {
 
 impl std::error::Error for Error {}
 
+/// Whether a call failed in its connection, and not by the server's answer.
+pub fn is_transport(status: &tonic::Status) -> bool {
+    std::error::Error::source(status).is_some()
+}
+
 /// A failed call in one line. The cause of a transport error is only in its sources.
 pub fn describe(status: &tonic::Status) -> String {
     match std::error::Error::source(status) {
