@@ -10,7 +10,8 @@ use tokio::task::JoinSet;
 use tonic::{Request, Response, Status};
 use tracing::{error, info, warn};
 
-use crate::session::{RETRY_INTERVAL, Session, patiently};
+use crate::outage::{RETRY_INTERVAL, patiently};
+use crate::session::Session;
 use crate::{Coordinator, Error};
 
 /// Marks a call that has been passed on once, so that it never goes round.

@@ -21,6 +21,7 @@ mod leader;
 mod lease_manager;
 mod notices;
 mod offsets;
+mod outage;
 mod pipeline;
 mod queries;
 mod record;

@@ -12,7 +12,8 @@ use tailrace_proto::{
 };
 use tailrace_store::{PartitionId, Store, StoreError};
 
-use crate::session::{CONCURRENT_READS, Session, in_time};
+use crate::outage::in_time;
+use crate::session::{CONCURRENT_READS, Session};
 use crate::{Error, computation_controller, record};
 
 fn sources(plan: &Plan) -> impl Iterator<Item = (&str, &Source)> {

@@ -14,7 +14,7 @@ use tailrace_proto::{
     HeartbeatResponse, Layout, PipelineRecord, PipelineStatus, Protocol, ShadowRequest,
     ShadowResponse,
 };
-use tailrace_store::{Lease, PartitionId, Store, StoreError, Term};
+use tailrace_store::{Lease, PartitionId, Store, Term};
 use tokio::sync::{Notify, watch};
 use tonic::Status;
 use tracing::{info, warn};
@@ -22,7 +22,7 @@ use tracing::{info, warn};
 use crate::history::History;
 use crate::layouts::Layouts;
 use crate::leader::{Draft, Effect, Leader};
-use crate::notices::{Notice, Notices};
+use crate::outage::{RETRY_INTERVAL, in_time, patiently};
 use crate::pipeline::Write;
 use crate::queries::Queries;
 use crate::snapshot::Imports;
@@ -34,8 +34,6 @@ const LOOK: Duration = Duration::from_millis(100);
 const TICK: Duration = Duration::from_millis(250);
 /// The same for a heartbeat whose jobs are waiting for quota, or on each other's watermarks.
 const SHORT_HOLD: Duration = Duration::from_millis(40);
-pub const RETRY_INTERVAL: Duration = Duration::from_millis(500);
-const STORE_TIMEOUT: Duration = Duration::from_secs(30);
 /// How long a caller waits for its change to be stored.
 const COMMAND_TIMEOUT: Duration = Duration::from_secs(10);
 pub const CONCURRENT_READS: usize = 16;
@@ -354,33 +352,10 @@ async fn leases(store: &dyn Store, layout: &Layout) -> Result<BTreeMap<Partition
     stream::iter(partitions).map(lease).buffer_unordered(CONCURRENT_READS).try_collect().await
 }
 
-pub async fn in_time<T>(call: impl Future<Output = Result<T, StoreError>>) -> Result<T, Error> {
-    match tokio::time::timeout(STORE_TIMEOUT, call).await {
-        Ok(answer) => Ok(answer?),
-        Err(_) => Err(Error::Unavailable("the store does not answer".to_owned())),
-    }
-}
-
 /// Planning a large spec takes long enough to hold up the renewal of the leadership.
 async fn off_thread<T: Send + 'static>(
     work: impl FnOnce() -> Result<T, Error> + Send + 'static,
 ) -> Result<T, Error> {
     let ended = |_| Error::Unavailable("the controller is shutting down".to_owned());
     tokio::task::spawn_blocking(work).await.map_err(ended)?
-}
-
-/// Tries again for as long as an outage lasts, and says so.
-pub async fn patiently<T, F: Future<Output = Result<T, Error>>>(
-    mut attempt: impl FnMut() -> F,
-) -> Result<T, Error> {
-    let mut notices = Notices::default();
-    loop {
-        match attempt().await {
-            Err(Error::Unavailable(cause)) => {
-                notices.tell(Notice::Outage(cause)).iter().for_each(|notice| warn!("{notice}"));
-            }
-            outcome => return outcome,
-        }
-        tokio::time::sleep(RETRY_INTERVAL).await;
-    }
 }

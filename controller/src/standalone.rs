@@ -9,8 +9,9 @@ use tailrace_proto::{PipelineRecord, PipelineState, PipelineStatus};
 use tailrace_store::{Store, Term};
 use tracing::{info, warn};
 
+use crate::outage::{in_time, patiently};
 use crate::record::{self, TargetState};
-use crate::session::{Session, in_time, patiently};
+use crate::session::Session;
 use crate::{Controller, Error, InProcessCoordinator, Leader, apply};
 
 /// What to discard of a pipeline's stored progress and state.

@@ -10,7 +10,8 @@ use tailrace_proto::{
 use tailrace_store::{CompactedCopy, PartitionId, Rows};
 
 use super::require_portable;
-use crate::session::{CONCURRENT_READS, Session, in_time};
+use crate::outage::in_time;
+use crate::session::{CONCURRENT_READS, Session};
 use crate::{Error, record};
 
 /// About the most that one piece holds.

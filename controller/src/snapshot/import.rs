@@ -19,7 +19,8 @@ use tailrace_store::{CompactedCopy, Head, Lease, PartitionId, Rows, Store};
 use tokio::sync::Mutex;
 
 use super::describe;
-use crate::session::{Session, in_time};
+use crate::outage::in_time;
+use crate::session::Session;
 use crate::{Error, record};
 
 /// A lease rises by one at a time, and the leader does nothing else during a grant.

@@ -6,7 +6,8 @@ use tailrace_proto::{ExportRequest, ExportResponse, ImportRequest, ImportRespons
 use tailrace_store::Store;
 use tokio::task::JoinSet;
 
-use crate::session::{Session, in_time};
+use crate::outage::in_time;
+use crate::session::Session;
 use crate::{Error, InProcessCoordinator, Leader, record};
 
 /// A leader with no workers.
