@@ -14,6 +14,7 @@ mod server;
 mod signals;
 mod spec_files;
 mod validate;
+mod wording;
 
 use clap::{CommandFactory, Parser};
 use tokio::runtime::{Builder, Runtime};

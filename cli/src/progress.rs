@@ -6,10 +6,10 @@ use std::os::fd::AsFd;
 use std::time::{Duration, Instant};
 
 use indicatif::{ProgressBar, ProgressStyle};
-use tailrace_model::time::{self, BEGINNING, END, MILLISECOND, Micros};
 use tailrace_proto::{Counts, PipelineState, PipelineStatus};
 
 use crate::console;
+use crate::wording::{counts, drain_note, state_name, watermark};
 
 /// How often a line is printed where it cannot be redrawn.
 const PLAIN_INTERVAL: Duration = Duration::from_secs(5);
@@ -66,16 +66,11 @@ fn stdout_is_file() -> bool {
 }
 
 fn line(status: &PipelineStatus, rate: u64) -> String {
-    let mut waits: Vec<&str> =
-        status.jobs.iter().filter(|job| job.draining).map(|job| &*job.computation).collect();
-    waits.dedup();
     let mut line = match status.state() {
         PipelineState::Unknown => "starting".to_owned(),
         state => state_name(state),
     };
-    if !waits.is_empty() {
-        line += &format!(", waiting for {}", waits.join(", "));
-    }
+    line += &drain_note(status);
     if !status.healthy && status.state() != PipelineState::Unknown {
         line += &format!(" ({})", status.reason_code);
     }
@@ -95,22 +90,6 @@ pub fn summary(state: PipelineState, total: Counts, elapsed: Duration) -> String
         line += &format!("; {} ahead of the clock", total.ahead);
     }
     line
-}
-
-pub fn state_name(state: PipelineState) -> String {
-    state.as_str_name().trim_start_matches("PIPELINE_STATE_").to_lowercase()
-}
-
-pub fn counts(Counts { read, written, late, bad, .. }: Counts) -> String {
-    format!("read {read}, written {written}, late {late}, bad {bad}")
-}
-
-pub fn watermark(watermark: Micros) -> String {
-    match watermark {
-        BEGINNING => "none".to_owned(),
-        END => "end".to_owned(),
-        micros => time::display(micros.saturating_sub(micros.rem_euclid(MILLISECOND))),
-    }
 }
 
 #[cfg(test)]

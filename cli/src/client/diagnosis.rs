@@ -10,7 +10,7 @@ use tailrace_proto::{
 };
 
 use super::table::table;
-use crate::progress::watermark;
+use crate::wording::watermark;
 
 /// In the text. The JSON has all that the jobs report.
 const PARTITIONS_SHOWN: usize = 32;

@@ -13,7 +13,7 @@ use super::args::TailArgs;
 use super::connection::{Connection, call};
 use crate::console;
 use crate::exit::Failure;
-use crate::progress::state_name;
+use crate::wording::state_name;
 
 const TAIL_INTERVAL: Duration = Duration::from_millis(200);
 

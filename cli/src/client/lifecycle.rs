@@ -11,7 +11,7 @@ use tracing::info;
 use super::connection::{Connection, call};
 use super::status;
 use crate::exit::Failure;
-use crate::progress::state_name;
+use crate::wording::{drain_note, state_name, watermark};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(100);
 /// A wait is mentioned once it has lasted this long, and then whenever its cause changes.
@@ -50,7 +50,7 @@ pub async fn delete(to: &Connection, name: String) -> Result<(), Failure> {
             None => break,
         }
     }
-    let expiry = crate::progress::watermark(status.expires_at.unwrap_or_default());
+    let expiry = watermark(status.expires_at.unwrap_or_default());
     let text = format!("{}: deleted; `restore` brings it back until {expiry}", status.name);
     to.print(&status::json(&status), &text)
 }
@@ -143,12 +143,7 @@ fn waiting_for(status: &PipelineStatus) -> String {
         PipelineState::Unknown | PipelineState::Working => "starting".to_owned(),
         state => state_name(state),
     };
-    let mut draining: Vec<&str> =
-        status.jobs.iter().filter(|job| job.draining).map(|job| &*job.computation).collect();
-    draining.dedup();
-    if !draining.is_empty() {
-        line += &format!(", waiting for {}", draining.join(", "));
-    }
+    line += &drain_note(status);
     if !status.healthy {
         line += &format!(" ({})", status.reason);
     }

@@ -2,15 +2,13 @@
 
 use serde_json::{Value, json};
 use tailrace_model::time::{self, BEGINNING, END, Micros};
-use tailrace_proto::{
-    Counts, HotKey, JobState, ListPipelinesRequest, Load, PipelineStatus, StandbyReport,
-};
+use tailrace_proto::{Counts, HotKey, ListPipelinesRequest, Load, PipelineStatus, StandbyReport};
 
 use super::connection::{Connection, call};
 use super::diagnosis;
 use super::table::table;
 use crate::exit::Failure;
-use crate::progress::{counts, state_name, watermark};
+use crate::wording::{counts, job_state_name, state_name, watermark};
 
 pub async fn status(to: &Connection, name: &str) -> Result<(), Failure> {
     let status = to.status(name).await?;
@@ -44,10 +42,6 @@ fn health(status: &PipelineStatus) -> String {
 
 fn lag(lag: Option<u64>) -> String {
     lag.map_or_else(|| "-".to_owned(), |lag| lag.to_string())
-}
-
-pub fn job_state_name(state: JobState) -> String {
-    state.as_str_name().trim_start_matches("JOB_STATE_").to_lowercase()
 }
 
 pub fn counts_json(counts: Option<Counts>) -> Value {

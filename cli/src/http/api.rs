@@ -24,7 +24,7 @@ use super::query::Query;
 use super::refusal::Refusal;
 use super::{changes, graph};
 use crate::client::{balance, cluster, inspect, offsets, status};
-use crate::progress::state_name;
+use crate::wording::state_name;
 
 /// A sample starts with the call, so one that returned at once would always be empty.
 const TAIL_PATIENCE: Duration = Duration::from_secs(2);

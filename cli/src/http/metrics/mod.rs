@@ -13,7 +13,7 @@ use page::{Metric, Page};
 use tailrace_proto::{JobState, JobStatus};
 pub use worker::{Heartbeats, of_worker};
 
-use crate::client::status::job_state_name;
+use crate::wording::job_state_name;
 
 const BUILD: Metric = ("tailrace_build_info", "Always 1, with the version of this process.");
 const CPU: Metric = ("process_cpu_seconds_total", "CPU time that this process has used.");

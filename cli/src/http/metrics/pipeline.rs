@@ -7,7 +7,7 @@ use tailrace_proto::{JobStatus, PipelineState, PipelineStatus, RowCount, Waits};
 
 use super::jobs_by_state;
 use super::page::{Metric, Page};
-use crate::progress::state_name;
+use crate::wording::state_name;
 
 const STATE: Metric =
     ("tailrace_pipeline_state", "1 for the state that it is in, 0 for the others.");
