@@ -6,7 +6,7 @@ use tracing::warn;
 
 use super::args::ApplyArgs;
 use super::connection::{Connection, call};
-use super::{lifecycle, status};
+use super::{lifecycle, request_id, status};
 use crate::exit::Failure;
 use crate::{console, spec_files};
 
@@ -17,7 +17,7 @@ pub async fn apply(to: &Connection, args: &ApplyArgs) -> Result<(), Failure> {
         dry_run: true,
         restart: args.restart,
         reset: args.reset.clone(),
-        request_id: rand::random(),
+        request_id: request_id(),
     };
     let change = call!(to, apply, request.clone())?;
     if !args.dry_run {

@@ -9,7 +9,7 @@ use tailrace_proto::{
 use tracing::info;
 
 use super::connection::{Connection, call};
-use super::status;
+use super::{request_id, status};
 use crate::exit::Failure;
 use crate::wording::{drain_note, state_name, watermark};
 
@@ -18,13 +18,13 @@ const POLL_INTERVAL: Duration = Duration::from_millis(100);
 const QUIET: Duration = Duration::from_secs(1);
 
 pub async fn start(to: &Connection, name: String) -> Result<(), Failure> {
-    let status = call!(to, start, StartRequest { name, request_id: rand::random() })?;
+    let status = call!(to, start, StartRequest { name, request_id: request_id() })?;
     let status = wait(to, status).await?;
     conclude(to, &status, &[PipelineState::Working, PipelineState::Completed])
 }
 
 pub async fn pause(to: &Connection, name: String) -> Result<(), Failure> {
-    let status = call!(to, pause, PauseRequest { name, request_id: rand::random() })?;
+    let status = call!(to, pause, PauseRequest { name, request_id: request_id() })?;
     let status = wait(to, status).await?;
     conclude(
         to,
@@ -34,13 +34,13 @@ pub async fn pause(to: &Connection, name: String) -> Result<(), Failure> {
 }
 
 pub async fn stop(to: &Connection, name: String) -> Result<(), Failure> {
-    let status = call!(to, stop, StopRequest { name, request_id: rand::random() })?;
+    let status = call!(to, stop, StopRequest { name, request_id: request_id() })?;
     let status = wait(to, status).await?;
     conclude(to, &status, &[PipelineState::Stopped, PipelineState::Completed])
 }
 
 pub async fn delete(to: &Connection, name: String) -> Result<(), Failure> {
-    let mut status = call!(to, delete, DeleteRequest { name, request_id: rand::random() })?;
+    let mut status = call!(to, delete, DeleteRequest { name, request_id: request_id() })?;
     let mut waiting = Waiting::new();
     while !status.state().has_ended() {
         waiting.pause(to, &status).await?;
@@ -61,7 +61,7 @@ pub async fn restore(
     incarnation: Option<u64>,
 ) -> Result<(), Failure> {
     let status =
-        call!(to, restore, RestoreRequest { name, request_id: rand::random(), incarnation })?;
+        call!(to, restore, RestoreRequest { name, request_id: request_id(), incarnation })?;
     let status = wait(to, status).await?;
     to.print(&status::json(&status), &status::headline(&status))
 }

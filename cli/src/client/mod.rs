@@ -20,6 +20,11 @@ use crate::exit::Failure;
 use args::{ConfigCommand, StateCommand};
 use connection::Connection;
 
+/// Lets a controller know a repeat of a call. Never 0, which stands for no id.
+pub fn request_id() -> u64 {
+    rand::random_range(1..=u64::MAX)
+}
+
 pub async fn execute(command: Command) -> Result<(), Failure> {
     let open = Connection::open;
     match command {

@@ -9,6 +9,7 @@ use tailrace_proto::{
 
 use super::args::OffsetsCommand;
 use super::connection::{Connection, call};
+use super::request_id;
 use super::table::table;
 use crate::exit::Failure;
 
@@ -22,7 +23,7 @@ pub async fn offsets(
         Some(OffsetsCommand::Set { to: destination, source, partition }) => {
             let request = SetOffsetsRequest {
                 name,
-                request_id: rand::random(),
+                request_id: request_id(),
                 computation: source.unwrap_or_default(),
                 partitions: partition,
                 to: Some(destination),

@@ -7,7 +7,7 @@ use tracing::{info, warn};
 
 use super::args::ShadowArgs;
 use super::connection::{Connection, call};
-use super::{lifecycle, status};
+use super::{lifecycle, request_id, status};
 use crate::args::SpecArgs;
 use crate::exit::Failure;
 use crate::{console, spec_files};
@@ -49,10 +49,6 @@ pub async fn promote(to: &Connection, name: String, force: bool) -> Result<(), F
     let status = lifecycle::wait(to, to.status(&name).await?).await?;
     let text = format!("version {} is live\n{}", status.version, status::headline(&status));
     to.print(&status::json(&status), &text)
-}
-
-fn request_id() -> u64 {
-    rand::random_range(1..=u64::MAX)
 }
 
 /// Asks until it is done, and says what that is waiting for.

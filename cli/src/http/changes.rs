@@ -20,7 +20,7 @@ use super::api::Answer;
 use super::caller::{Caller, call};
 use super::query::Query;
 use super::refusal::Refusal;
-use crate::client::{apply, destination, offsets, status};
+use crate::client::{apply, destination, offsets, request_id, status};
 
 const BODY_PATIENCE: Duration = Duration::from_secs(30);
 const CUT_PATIENCE: Duration = Duration::from_secs(50);
@@ -129,10 +129,6 @@ async fn after_cut<F: Future<Output = Result<ShadowResponse, Status>>>(
         }
         tokio::time::sleep(CUT_INTERVAL).await;
     }
-}
-
-fn request_id() -> u64 {
-    rand::random_range(1..=u64::MAX)
 }
 
 /// Whatever its content type, since curl calls any body a form.

@@ -141,7 +141,7 @@ pub async fn import(args: &HostArgs, path: &Path) -> Result<(), Failure> {
     let host = Host::for_import(args, &name, known_as(&record)).await?;
     file.rewind().map_err(unreadable)?;
     let mut reader = Reader::new(BufReader::new(file)).map_err(refused)?;
-    let (request_id, mut told_at) = (rand::random_range(1..=u64::MAX), Instant::now());
+    let (request_id, mut told_at) = (super::request_id(), Instant::now());
     while let Some(kind) = reader.next().map_err(refused)? {
         let entry = Some(SnapshotEntry { kind: Some(kind) });
         let request = ImportRequest { request_id, name: name.clone(), entry };
