@@ -10,7 +10,8 @@ use tokio::task::JoinSet;
 use tonic::{Request, Response, Status};
 use tracing::{error, info, warn};
 
-use crate::session::{RETRY_INTERVAL, Session, patiently};
+use crate::outage::{RETRY_INTERVAL, patiently};
+use crate::session::Session;
 use crate::{Coordinator, Error};
 
 /// Marks a call that has been passed on once, so that it never goes round.
@@ -196,8 +197,7 @@ impl Controller {
         };
         tokio::select! {
             answer = call(self.channel_to(&leader)?, forwarded) => match answer {
-                // Only a failure of the connection has a source.
-                Err(status) if std::error::Error::source(&status).is_some() => {
+                Err(status) if link::is_transport(&status) => {
                     Err(Status::unavailable(format!("the leader at {leader} does not answer")))
                 }
                 answer => answer.map(|response| Response::new(response.into_inner())),

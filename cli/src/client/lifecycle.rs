@@ -9,22 +9,22 @@ use tailrace_proto::{
 use tracing::info;
 
 use super::connection::{Connection, call};
-use super::status;
+use super::{request_id, status};
 use crate::exit::Failure;
-use crate::progress::state_name;
+use crate::wording::{drain_note, state_name, watermark};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(100);
 /// A wait is mentioned once it has lasted this long, and then whenever its cause changes.
 const QUIET: Duration = Duration::from_secs(1);
 
 pub async fn start(to: &Connection, name: String) -> Result<(), Failure> {
-    let status = call!(to, start, StartRequest { name, request_id: rand::random() })?;
+    let status = call!(to, start, StartRequest { name, request_id: request_id() })?;
     let status = wait(to, status).await?;
     conclude(to, &status, &[PipelineState::Working, PipelineState::Completed])
 }
 
 pub async fn pause(to: &Connection, name: String) -> Result<(), Failure> {
-    let status = call!(to, pause, PauseRequest { name, request_id: rand::random() })?;
+    let status = call!(to, pause, PauseRequest { name, request_id: request_id() })?;
     let status = wait(to, status).await?;
     conclude(
         to,
@@ -34,13 +34,13 @@ pub async fn pause(to: &Connection, name: String) -> Result<(), Failure> {
 }
 
 pub async fn stop(to: &Connection, name: String) -> Result<(), Failure> {
-    let status = call!(to, stop, StopRequest { name, request_id: rand::random() })?;
+    let status = call!(to, stop, StopRequest { name, request_id: request_id() })?;
     let status = wait(to, status).await?;
     conclude(to, &status, &[PipelineState::Stopped, PipelineState::Completed])
 }
 
 pub async fn delete(to: &Connection, name: String) -> Result<(), Failure> {
-    let mut status = call!(to, delete, DeleteRequest { name, request_id: rand::random() })?;
+    let mut status = call!(to, delete, DeleteRequest { name, request_id: request_id() })?;
     let mut waiting = Waiting::new();
     while !status.state().has_ended() {
         waiting.pause(to, &status).await?;
@@ -50,7 +50,7 @@ pub async fn delete(to: &Connection, name: String) -> Result<(), Failure> {
             None => break,
         }
     }
-    let expiry = crate::progress::watermark(status.expires_at.unwrap_or_default());
+    let expiry = watermark(status.expires_at.unwrap_or_default());
     let text = format!("{}: deleted; `restore` brings it back until {expiry}", status.name);
     to.print(&status::json(&status), &text)
 }
@@ -61,7 +61,7 @@ pub async fn restore(
     incarnation: Option<u64>,
 ) -> Result<(), Failure> {
     let status =
-        call!(to, restore, RestoreRequest { name, request_id: rand::random(), incarnation })?;
+        call!(to, restore, RestoreRequest { name, request_id: request_id(), incarnation })?;
     let status = wait(to, status).await?;
     to.print(&status::json(&status), &status::headline(&status))
 }
@@ -143,12 +143,7 @@ fn waiting_for(status: &PipelineStatus) -> String {
         PipelineState::Unknown | PipelineState::Working => "starting".to_owned(),
         state => state_name(state),
     };
-    let mut draining: Vec<&str> =
-        status.jobs.iter().filter(|job| job.draining).map(|job| &*job.computation).collect();
-    draining.dedup();
-    if !draining.is_empty() {
-        line += &format!(", waiting for {}", draining.join(", "));
-    }
+    line += &drain_note(status);
     if !status.healthy {
         line += &format!(" ({})", status.reason);
     }
