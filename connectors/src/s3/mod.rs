@@ -3,6 +3,8 @@
 mod failure;
 mod keys;
 mod object;
+#[cfg(test)]
+mod tests;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -161,7 +163,8 @@ impl Bucket {
         self.start("write", to, |store, to| async move {
             let from = from?;
             match store.copy(&from, &to).await {
-                // Amazon can put an error in an answer whose status is 200.
+                // Amazon can put an error in an answer whose status is 200, and the library
+                // notices only `InternalError` and `SlowDown` there.
                 Ok(()) if head(&store, &to).await?.is_none() => {
                     Err(Error::Generic { store: "S3", source: "the copy left no object".into() })
                 }
