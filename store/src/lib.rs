@@ -14,7 +14,7 @@ pub use contract::*;
 pub use embedded::EmbeddedStore;
 pub use postgres::{PostgresStore, Settings as PostgresSettings, explain as explain_postgres};
 pub use rows::Rows;
-pub use s3::S3Store;
+pub use s3::{Failure as S3Failure, S3Store};
 
 /// Opens the store that `url` names: a directory, `postgres://…` or `s3://…`. Waits for no server.
 pub async fn open(url: &str) -> Result<Arc<dyn Store>> {

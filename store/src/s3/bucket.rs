@@ -1,6 +1,5 @@
 //! Requests for the objects under the store's prefix, and what their failures mean.
 
-use std::error::Error as _;
 use std::fmt::Display;
 use std::sync::Arc;
 use std::time::Duration;
@@ -13,6 +12,7 @@ use object_store::{
     Error, GetOptions, ObjectMeta, ObjectStore, ObjectStoreExt, PutMode, UpdateVersion,
 };
 
+use super::failure::{Failure, is_missing, root_cause};
 use super::format::{Stored, seal, unseal};
 use super::settings::Settings;
 use crate::{Result, StoreError};
@@ -146,30 +146,15 @@ impl Bucket {
 
     /// Every failure is an outage: keys, rights and buckets are all put right from outside.
     pub fn failed(&self, verb: &str, key: &str, error: &Error) -> StoreError {
-        // The rest of the server's answer is left out, since it may repeat a key or a token.
-        let cause = root_cause(error);
-        let (status, body) = cause.split_once('<').unwrap_or((&cause, ""));
-        let code = body.split_once("Code>").and_then(|(_, rest)| rest.split('<').next());
-        let said = code.unwrap_or(status.trim_end_matches([':', ' ']));
+        let failure = Failure::of(error);
+        let said = failure.said.as_str();
         let remedy = match said {
             "NoSuchBucket" => "; make the bucket",
             "RequestTimeTooSkewed" => "; correct this machine's clock",
-            _ if status.contains("403 Forbidden") => "; check the keys, and what they are allowed",
-            _ if said == "AuthorizationHeaderMalformed" || status.contains("redirect") => {
-                "; check the region"
-            }
+            _ if failure.is_forbidden() => "; check the keys, and what they are allowed",
+            _ if failure.is_wrong_region() => "; check the region",
             _ => "",
         };
         self.unavailable(verb, key, format_args!("{said:.200}{remedy}"))
     }
-}
-
-/// The object, that is, and not its bucket.
-pub fn is_missing(error: &Error) -> bool {
-    matches!(error, Error::NotFound { .. }) && !root_cause(error).contains("NoSuchBucket")
-}
-
-fn root_cause(error: &Error) -> String {
-    let causes = std::iter::successors(error.source(), |&cause| cause.source());
-    causes.last().map_or_else(|| error.to_string(), ToString::to_string)
 }

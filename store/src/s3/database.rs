@@ -17,8 +17,9 @@ use slatedb::config::{
 use slatedb::{Db, DbReader, DbReaderMode, ErrorKind, WriteBatch};
 use tokio::runtime::Handle;
 
-use super::bucket::{Bucket, is_missing};
+use super::bucket::Bucket;
 use super::engine::Engine;
+use super::failure::is_missing;
 use super::format::{folder, random};
 use crate::{PartitionId, Result, Rows, StoreError};
 

@@ -9,6 +9,7 @@ mod control;
 mod database;
 mod disk_cache;
 mod engine;
+mod failure;
 mod format;
 mod head;
 mod heads;
@@ -33,6 +34,7 @@ use tokio::time::Instant;
 
 use self::bucket::Bucket;
 use self::catalog::Catalog;
+pub use self::failure::Failure;
 use self::heads::Heads;
 use self::register::Register;
 use self::settings::Settings;
