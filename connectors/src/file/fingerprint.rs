@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use tailrace_model::fault::Fault;
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::listing::unreadable;
+use super::failure::{changed, shrank, unreadable};
 
 /// How much each digest covers. Stored fingerprints depend on it.
 const SAMPLE: u64 = 16 << 10;
@@ -54,19 +54,4 @@ impl Fingerprint {
         }
         Ok(())
     }
-}
-
-/// Worth a retry, since the next `verify` then says what happened.
-pub fn shrank() -> io::Error {
-    io::Error::other("it became shorter while it was being read")
-}
-
-pub fn changed(path: &str, how: &str) -> Fault {
-    Fault::needs_person(
-        "file_changed",
-        format!(
-            "{path} has changed since the pipeline found it ({how}); put the original back, or \
-             start over with `--fresh`"
-        ),
-    )
 }

@@ -1,11 +1,13 @@
 //! Which files a source's `path` names.
 
-use std::io::{self, ErrorKind};
+use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use glob::{MatchOptions, Pattern};
 use tailrace_model::fault::Fault;
 use tailrace_model::plan::S3_SCHEME;
+
+use super::failure::unreadable;
 
 /// The files that `path` names now, in name order.
 pub fn list(path: &str) -> Result<Vec<String>, Fault> {
@@ -94,34 +96,4 @@ pub fn no_match(path: &str) -> Fault {
              to wait for files"
         ),
     )
-}
-
-pub fn unreadable(path: &str, error: &io::Error) -> Fault {
-    if let Some(fault) = error.get_ref().and_then(|inner| inner.downcast_ref::<Fault>()) {
-        return fault.clone();
-    }
-    let message = format!("cannot read {path}: {error}");
-    match error.kind() {
-        ErrorKind::NotFound | ErrorKind::NotADirectory => Fault::needs_person(
-            "file_vanished",
-            format!(
-                "{path} has vanished since the pipeline found it; put it back, or start over \
-                 with `--fresh`"
-            ),
-        ),
-        ErrorKind::PermissionDenied | ErrorKind::IsADirectory => {
-            Fault::needs_person("file_unreadable", message)
-        }
-        // These come from the gzip decoder, never from the disk.
-        ErrorKind::UnexpectedEof | ErrorKind::InvalidInput | ErrorKind::InvalidData => {
-            Fault::needs_person(
-                "file_damaged",
-                format!(
-                    "{path} is a gzip file that is cut off or damaged ({error}); replace it, and \
-                     start over with `--fresh`"
-                ),
-            )
-        }
-        _ => Fault::retry("file_unreadable", message),
-    }
 }

@@ -2,6 +2,7 @@
 //! record's number in it, counted from 1.
 
 mod cursor;
+mod failure;
 mod fingerprint;
 mod listing;
 mod names;

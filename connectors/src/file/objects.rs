@@ -6,8 +6,9 @@ use glob::{MatchOptions, Pattern};
 use tailrace_model::fault::Fault;
 use tailrace_model::plan::{Format, split_s3_path};
 
-use super::fingerprint::{Fingerprint, changed};
-use super::listing::{invalid_glob, unreadable};
+use super::failure::{changed, unreadable};
+use super::fingerprint::Fingerprint;
+use super::listing::invalid_glob;
 use super::span::{Opened, Span};
 use crate::s3::{Bucket, Entry, Object};
 

@@ -14,8 +14,8 @@ use tailrace_model::plan::{self, Format};
 use tailrace_model::time;
 
 use super::cursor::{Cursor, Detail, FIRST_POSITION};
-use super::fingerprint::{Fingerprint, changed};
-use super::listing::unreadable;
+use super::failure::{changed, unreadable};
+use super::fingerprint::Fingerprint;
 use super::objects;
 use super::parquet::ParquetPass;
 use super::span::{Opened, Span};

@@ -9,8 +9,9 @@ use tailrace_model::plan::{self, ComputationTuning, Format};
 use tailrace_model::schema::Schema;
 
 use super::cursor::{Detail, FIRST_POSITION};
+use super::failure::unreadable;
 use super::fingerprint::Fingerprint;
-use super::listing::{list, no_match, unreadable};
+use super::listing::{list, no_match};
 use super::reader::FileReader;
 use super::{objects, parquet};
 use crate::s3::{Access, Bucket};

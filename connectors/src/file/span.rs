@@ -10,7 +10,7 @@ use parquet::errors::ParquetError;
 use parquet::file::reader::{ChunkReader, Length};
 use tailrace_model::fault::Fault;
 
-use super::fingerprint::shrank;
+use super::failure::shrank;
 use crate::s3::Object;
 
 pub enum Opened {

@@ -17,6 +17,7 @@ use tailrace_model::plan::Format;
 use tailrace_model::schema::{Column, ColumnType, Schema};
 
 use super::render;
+use crate::file::failure::too_large;
 use crate::format::Decoder;
 use crate::source::{BadRecord, SourceContext};
 
@@ -51,11 +52,7 @@ pub fn rows(
 
     let mut bad = Vec::new();
     for &(row, size) in &oversized {
-        let limit = context.max_message_size;
-        let error = format!(
-            "the record has {size} bytes, more than `max_message_size` ({limit}); raise that to read it"
-        );
-        errors.insert(row, error);
+        errors.insert(row, too_large(size as u64, context.max_message_size));
     }
     let mut good = vec![true; count];
     for (row, error) in errors {

@@ -9,7 +9,7 @@ use tailrace_model::schema::Schema;
 
 use super::csv;
 use super::input::{BYTE_ORDER_MARK, Input, Place};
-use crate::file::listing::unreadable;
+use crate::file::failure::unreadable;
 use crate::file::names::{list_names, match_names};
 use crate::format::csv_fields;
 

@@ -18,7 +18,7 @@ use tailrace_model::plan::Format;
 
 use self::input::{Input, Place};
 use super::cursor::Cursor;
-use super::listing::unreadable;
+use super::failure::{too_large, unreadable};
 use super::reader::{Opening, Step};
 use crate::format::Decoder;
 use crate::source::{BadRecord, SourceBatch, SourceContext};
@@ -153,12 +153,9 @@ impl TextPass {
                 let outcome = match (bytes, record.flaw) {
                     (_, Some(flaw)) => Err(flaw.to_owned()),
                     (Ok(bytes), None) => decoder.push(bytes),
-                    (Err(_), None) => Err(format!(
-                        "the record has {} bytes, more than `max_message_size` ({}); raise that \
-                         to read it",
-                        record.end - record.start.offset,
-                        context.max_message_size
-                    )),
+                    (Err(_), None) => {
+                        Err(too_large(record.end - record.start.offset, context.max_message_size))
+                    }
                 };
                 let (Ok(bytes) | Err(bytes)) = bytes;
                 match outcome {
