@@ -8,6 +8,7 @@ mod listing;
 mod names;
 mod objects;
 mod parquet;
+mod pass;
 mod reader;
 mod sink;
 mod source;

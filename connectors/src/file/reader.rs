@@ -18,11 +18,12 @@ use super::failure::{changed, unreadable};
 use super::fingerprint::Fingerprint;
 use super::objects;
 use super::parquet::ParquetPass;
+use super::pass::{Opening, Step};
 use super::span::{Opened, Span};
 use super::text::TextPass;
 use crate::format::Decoder;
 use crate::s3::Bucket;
-use crate::source::{Reader, Resume, SourceBatch, SourceContext, SourceEvent};
+use crate::source::{Reader, Resume, SourceContext, SourceEvent};
 use crate::stored;
 
 const POLL_INTERVAL: Duration = Duration::from_millis(250);
@@ -31,25 +32,6 @@ const LAG_INTERVAL: Duration = Duration::from_secs(1);
 const UNFINISHED_PATIENCE: Duration = Duration::from_secs(10);
 /// How many paused files stay open. Any other is opened again, and gzip then unpacked again.
 const MAX_PARKED: usize = 16;
-
-/// What a pass starts from.
-pub struct Opening<'a> {
-    pub path: &'a str,
-    pub file: Span,
-    pub cursor: Cursor,
-    /// Whether the file may grow, so that its end does not end a record.
-    pub follow: bool,
-    pub context: &'a SourceContext,
-    pub warnings: &'a mut Vec<String>,
-}
-
-/// A pass's next records. The reader fills in the batch's partition, frontier and cursor.
-pub struct Step {
-    pub batch: SourceBatch,
-    pub cursor: Cursor,
-    /// The records left, where that can be told or estimated.
-    pub lag: Option<u64>,
-}
 
 enum Pass {
     Text(Box<TextPass>),

@@ -22,7 +22,7 @@ use tailrace_model::schema::{ColumnType, Schema};
 
 use super::cursor::{Cursor, FIRST_POSITION};
 use super::names::{list_names, match_names};
-use super::reader::{Opening, Step};
+use super::pass::{Opening, Step};
 use super::span::Span;
 use crate::source::{SourceBatch, SourceContext};
 

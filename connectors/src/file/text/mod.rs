@@ -19,7 +19,7 @@ use tailrace_model::plan::Format;
 use self::input::{Input, Place};
 use super::cursor::Cursor;
 use super::failure::{too_large, unreadable};
-use super::reader::{Opening, Step};
+use super::pass::{Opening, Step};
 use crate::format::Decoder;
 use crate::source::{BadRecord, SourceBatch, SourceContext};
 
