@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use tailrace_model::fault::Fault;
 
-use super::folder::{Content, Folder, NotedFile};
+use super::folder::{Fill, Folder, NotedFile};
 use crate::ResourceManager;
 
 const WRITE_BUFFER: usize = 256 << 10;
@@ -46,11 +46,11 @@ impl Folder for DiskFolder {
     }
 
     /// On failure, its space is given back.
-    fn write(&mut self, unfinished: &str, content: Content) -> Result<(), Fault> {
+    fn write(&mut self, unfinished: &str, fill: Fill) -> Result<(), Fault> {
         let path = self.path.join(unfinished);
         let written = File::create(&path).and_then(|file| {
             let mut file = BufWriter::with_capacity(WRITE_BUFFER, file);
-            content(&mut file)?;
+            fill(&mut file)?;
             file.into_inner()?.sync_all()
         });
         written.map_err(|error| {

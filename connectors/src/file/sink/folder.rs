@@ -18,8 +18,8 @@ pub struct NotedFile {
     pub name: String,
 }
 
-/// A fault of its own travels inside the I/O error.
-pub type Content<'a> = &'a mut dyn FnMut(&mut dyn Write) -> io::Result<()>;
+/// Writes a file's bytes. A fault of its own travels inside the I/O error.
+pub type Fill<'a> = &'a mut dyn FnMut(&mut dyn Write) -> io::Result<()>;
 
 pub trait Folder: Send {
     /// Names it from anywhere.
@@ -32,7 +32,7 @@ pub trait Folder: Send {
     fn create(&mut self, subfolders: &[&str]) -> Result<(), Fault>;
 
     /// Writes an unfinished file, which is durable only after `sync`.
-    fn write(&mut self, unfinished: &str, content: Content) -> Result<(), Fault>;
+    fn write(&mut self, unfinished: &str, fill: Fill) -> Result<(), Fault>;
 
     fn sync(&mut self) -> Result<(), Fault>;
 

@@ -8,7 +8,7 @@
 mod content;
 mod disk;
 mod folder;
-mod partition;
+mod partition_by;
 mod s3;
 
 use std::collections::{BTreeSet, HashSet};
@@ -99,7 +99,7 @@ struct FileWriter {
 
 impl FileWriter {
     /// Names a file for each folder that `part` has rows for.
-    fn share(&self, part: &Part, sorted: partition::Sorted) -> Result<Share, Fault> {
+    fn share(&self, part: &Part, sorted: partition_by::Sorted) -> Result<Share, Fault> {
         let (Origin { prefix, lease, progress }, frontier) =
             (&self.origins[part.origin], part.frontier);
         if frontier <= *progress {
@@ -234,7 +234,7 @@ impl Writer for FileWriter {
     fn commit(&mut self, parts: &[Part], ledger: &mut dyn Ledger) -> Result<Outcome, Fault> {
         let (mut shares, mut refusals) = (Vec::new(), self.content.refusals(parts)?);
         for (index, part) in parts.iter().enumerate() {
-            let mut sorted = partition::sort(&self.plan.partition_by, &part.rows)?;
+            let mut sorted = partition_by::sort(&self.plan.partition_by, &part.rows)?;
             refusals.extend(sorted.refused.drain(..).map(|(row, error)| Refusal {
                 part: index,
                 row,

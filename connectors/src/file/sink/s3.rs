@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use tailrace_model::fault::Fault;
 use tailrace_model::plan::{S3Resource, split_s3_path};
 
-use super::folder::{Content, Folder, NotedFile};
+use super::folder::{Fill, Folder, NotedFile};
 use crate::ResourceManager;
 use crate::http::Pending;
 use crate::s3::{Access, Bucket, CONCURRENCY};
@@ -71,10 +71,10 @@ impl Folder for S3Folder {
         self.bucket().map(drop)
     }
 
-    fn write(&mut self, unfinished: &str, content: Content) -> Result<(), Fault> {
+    fn write(&mut self, unfinished: &str, fill: Fill) -> Result<(), Fault> {
         self.await_uploads(CONCURRENCY - 1)?;
         let mut bytes = Vec::new();
-        content(&mut bytes).map_err(|error| {
+        fill(&mut bytes).map_err(|error| {
             let lost = |error: std::io::Error| Fault::needs_person("internal", error.to_string());
             error.downcast().unwrap_or_else(lost)
         })?;

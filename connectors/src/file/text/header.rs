@@ -17,7 +17,8 @@ const DELIMITERS: &[u8] = b",;\t|";
 /// The header is looked for in this many rows.
 const SEARCHED_ROWS: usize = 100;
 
-pub(super) struct Layout {
+/// How one file writes its rows.
+pub(super) struct Dialect {
     pub delimiter: u8,
     /// For each field, the declared column that it holds.
     columns: Vec<Option<String>>,
@@ -25,7 +26,7 @@ pub(super) struct Layout {
     header: Vec<u8>,
 }
 
-impl Layout {
+impl Dialect {
     pub fn fields(&self, schema: &Schema) -> Vec<Option<usize>> {
         self.columns.iter().map(|column| schema.index_of(column.as_ref()?)).collect()
     }
@@ -71,13 +72,13 @@ pub(super) fn read(
     path: &str,
     follow: bool,
     warnings: &mut Vec<String>,
-) -> Result<Option<Layout>, Fault> {
+) -> Result<Option<Dialect>, Fault> {
     let failed = |error| unreadable(path, &error);
     let announced = separator_line(input).map_err(failed)?;
     let delimiter = format.delimiter.or(announced);
     if !format.header {
         let columns = format.columns.iter().cloned().map(Some).collect();
-        return Ok(Some(Layout {
+        return Ok(Some(Dialect {
             delimiter: delimiter.unwrap_or(b','),
             columns,
             header: Vec::new(),
@@ -98,7 +99,7 @@ pub(super) fn read(
     }
     input.seek(header.after).map_err(failed)?;
     let bytes = if header.names.len() > 1 { header.bytes } else { Vec::new() };
-    Ok(Some(Layout { delimiter: header.delimiter, columns, header: bytes }))
+    Ok(Some(Dialect { delimiter: header.delimiter, columns, header: bytes }))
 }
 
 /// Passes Excel's `sep=;` line, and returns its delimiter.

@@ -53,7 +53,7 @@ struct Record {
 enum Syntax {
     Json,
     Raw,
-    Csv(header::Layout),
+    Csv(header::Dialect),
     /// A CSV file with no header yet, and so no rows.
     Blank,
 }
@@ -80,7 +80,7 @@ impl TextPass {
         }
         let syntax = match format {
             Format::Csv(csv) => match header::read(&mut input, csv, path, follow, warnings)? {
-                Some(layout) => Syntax::Csv(layout),
+                Some(dialect) => Syntax::Csv(dialect),
                 None => Syntax::Blank,
             },
             Format::Raw => Syntax::Raw,
@@ -97,9 +97,9 @@ impl TextPass {
 
     /// Sets up a decoder that other files share.
     pub fn prepare(&self, decoder: &mut Decoder, context: &SourceContext) {
-        if let Syntax::Csv(layout) = &self.syntax {
-            decoder.set_csv_layout(layout.delimiter, layout.fields(&context.schema));
-            decoder.set_csv_spaced(layout.is_spaced());
+        if let Syntax::Csv(dialect) = &self.syntax {
+            decoder.set_csv_layout(dialect.delimiter, dialect.fields(&context.schema));
+            decoder.set_csv_spaced(dialect.is_spaced());
         }
     }
 
@@ -110,7 +110,7 @@ impl TextPass {
         let record = match &self.syntax {
             Syntax::Json => json::next(input, &mut self.shape)?,
             Syntax::Raw => raw::next(input, &mut self.shape)?,
-            Syntax::Csv(layout) => csv::next(input, layout.delimiter)?,
+            Syntax::Csv(dialect) => csv::next(input, dialect.delimiter)?,
             Syntax::Blank => {
                 self.cursor.exhausted = !self.follow;
                 return Ok(None);
