@@ -35,6 +35,13 @@ pub struct Head {
     pub copy: Option<CompactedCopy>,
 }
 
+impl Head {
+    /// Leaves `copy.parts` out, since a writer may not know it until the last part.
+    pub(crate) fn has_copy(&self, copy: CompactedCopy) -> bool {
+        self.copy.is_some_and(|own| (own.lease, own.as_of) == (copy.lease, copy.as_of))
+    }
+}
+
 /// Stands for every record up to and including `as_of`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct CompactedCopy {

@@ -137,7 +137,7 @@ impl<'a> Group<'a> {
         part: &[u8],
     ) -> Result<()> {
         // A published copy never changes under its readers.
-        if !is_published(self.leased_head(partition, copy.lease)?, copy) {
+        if !self.leased_head(partition, copy.lease)?.has_copy(copy) {
             self.put(format::part_key(partition, copy, index), part);
         }
         Ok(())
@@ -146,7 +146,7 @@ impl<'a> Group<'a> {
     pub fn publish_copy(&mut self, partition: PartitionId, copy: CompactedCopy) -> Result<()> {
         let head = self.leased_head(partition, copy.lease)?;
         let trimmed = head.copy.map_or(0, |copy| copy.as_of);
-        if is_published(head, copy) {
+        if head.has_copy(copy) {
             return Ok(());
         } else if copy.as_of > head.last {
             return Err(StoreError::Conflict { last: head.last });
@@ -215,8 +215,4 @@ impl<'a> Group<'a> {
     fn remove(&mut self, keys: impl IntoIterator<Item = Key>) {
         self.changes.extend(keys.into_iter().map(|key| (key, None)));
     }
-}
-
-fn is_published(head: Head, copy: CompactedCopy) -> bool {
-    head.copy.is_some_and(|own| (own.lease, own.as_of) == (copy.lease, copy.as_of))
 }

@@ -6,7 +6,7 @@ use bytes::Bytes;
 use tokio::sync::{mpsc, oneshot};
 
 use super::pool::Pool;
-use super::record_checksum;
+use super::{key, record_checksum};
 use crate::{Lease, PartitionId, Result, StoreError};
 
 /// A group takes no further append once it is this large, which bounds each one's wait.
@@ -37,9 +37,7 @@ pub fn spawn(pool: Arc<Pool>) -> mpsc::Sender<Append> {
                 bytes += next.record.len();
                 group.push(next);
             }
-            group.sort_by_key(|append| {
-                (append.partition.pipeline.cast_signed(), append.partition.partition.cast_signed())
-            });
+            group.sort_by_key(|append| key(append.partition));
             let outcomes = commit(&pool, &group).await;
             for (index, append) in group.into_iter().enumerate() {
                 let outcome = outcomes.as_ref().map_err(Clone::clone).and_then(|outcomes| {

@@ -100,7 +100,7 @@ impl LogHead {
     }
 
     pub fn has_copy(&self, copy: CompactedCopy) -> bool {
-        self.copy.is_some_and(|own| (own.lease, own.as_of) == (copy.lease, copy.as_of))
+        self.public().has_copy(copy)
     }
 
     pub fn published(&self, copy: CompactedCopy) -> Result<Self> {
