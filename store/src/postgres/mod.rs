@@ -26,7 +26,7 @@ pub use self::settings::Settings;
 use self::tables::Tables;
 use crate::{CompactedCopy, Head, Lease, PartitionId, Result, Rows, Store, StoreError, Term};
 
-/// For everything but appends, which have one more of their own so that they never queue here.
+/// For everything but appends and state tables, which have their own and so never queue here.
 const CONNECTIONS: usize = 3;
 
 pub struct PostgresStore {

@@ -134,7 +134,8 @@ impl Pool {
             .map_err(|_| self.unavailable(format_args!("no answer in {} s", limit.as_secs())))
     }
 
-    /// The codes are those that the functions in `migrations/` raise.
+    /// The `TR` codes are raised by the functions in `migrations/` and `additions/`. `TR005`, a
+    /// table write that was overtaken, counts as an outage.
     pub fn failure(&self, error: &Error) -> StoreError {
         let refusal = error.as_db_error().map(|refusal| (refusal.code().code(), refusal.message()));
         match refusal {
