@@ -12,10 +12,6 @@ impl Rows {
     /// The longest key that every back end takes.
     pub const MAX_KEY: usize = 256;
 
-    pub fn with_capacity(rows: usize, bytes: usize) -> Self {
-        Self { bytes: Vec::with_capacity(bytes), ends: Vec::with_capacity(rows) }
-    }
-
     pub fn push(&mut self, key: &[u8], value: &[u8]) {
         self.bytes.extend_from_slice(key);
         let key_end = self.bytes.len();
@@ -48,7 +44,7 @@ impl Rows {
     }
 
     /// The first row whose key is not less than `key`.
-    pub fn seek(&self, key: &[u8]) -> usize {
+    fn seek(&self, key: &[u8]) -> usize {
         let (mut low, mut high) = (0, self.len());
         while low < high {
             let middle = low.midpoint(high);
