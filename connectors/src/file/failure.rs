@@ -34,7 +34,7 @@ pub fn unreadable(path: &str, error: &io::Error) -> Fault {
     }
 }
 
-/// Worth a retry, since the next `verify` then says what happened.
+/// Worth a retry, since the next `Fingerprint::verify` then says what happened.
 pub fn shrank() -> io::Error {
     io::Error::other("it became shorter while it was being read")
 }

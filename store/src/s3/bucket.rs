@@ -1,4 +1,4 @@
-//! Requests for the objects under the store's prefix, and what their failures mean.
+//! Requests for the objects under the store's prefix, and their failures as the store's errors.
 
 use std::fmt::Display;
 use std::sync::Arc;
