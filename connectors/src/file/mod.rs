@@ -2,11 +2,13 @@
 //! record's number in it, counted from 1.
 
 mod cursor;
+mod failure;
 mod fingerprint;
 mod listing;
 mod names;
 mod objects;
 mod parquet;
+mod pass;
 mod reader;
 mod sink;
 mod source;
