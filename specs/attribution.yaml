@@ -1,6 +1,6 @@
 # Joins each show of an advertisement to the clicks of the 30 minutes that follow it.
 #
-#   pip install ./companion-sdk/python
+#   pip install ./companion-sdk/python    # in a virtual environment
 #   tailrace run -f specs/attribution.yaml
 version: 1
 name: attribution

@@ -1,6 +1,6 @@
 # Passes each order on once. Its id is remembered for an hour of event time, and then forgotten.
 #
-#   pip install ./companion-sdk/python
+#   pip install ./companion-sdk/python    # in a virtual environment
 #   tailrace run -f specs/deduplication.yaml
 version: 1
 name: deduplication

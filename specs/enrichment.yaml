@@ -1,7 +1,7 @@
 # Adds each customer's country to orders, asking an HTTP service at most 20 times a second. The
 # script starts a stand-in for that service, unless DIRECTORY_URL names one.
 #
-#   pip install ./companion-sdk/python
+#   pip install ./companion-sdk/python    # in a virtual environment
 #   tailrace run -f specs/enrichment.yaml
 version: 1
 name: enrichment

@@ -1,7 +1,7 @@
 # Alerts when an account's payments of the last 24 hours pass a threshold, and not again until the
 # total has been back at or under it.
 #
-#   pip install ./companion-sdk/python
+#   pip install ./companion-sdk/python    # in a virtual environment
 #   tailrace run -f specs/spending-alerts.yaml
 #
 # The threshold is in the dynamic_spec, so on a cluster `tailrace apply` changes it with no restart.

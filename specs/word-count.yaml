@@ -1,6 +1,6 @@
 # Counts words, with a Swift function that splits lines and a transform that keeps each count.
 #
-#   pip install ./companion-sdk/python
+#   pip install ./companion-sdk/python    # in a virtual environment
 #   tailrace run -f specs/word-count.yaml
 version: 1
 name: word-count
