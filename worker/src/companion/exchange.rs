@@ -13,7 +13,7 @@ use tokio::time::timeout;
 use tonic::Status;
 
 use super::Pool;
-use super::supervisor::Run;
+use super::run::Run;
 use crate::flow::FlowControl;
 use crate::function::{Answer, Call};
 

@@ -1,11 +1,12 @@
 //! Companions: the processes that run user code, and the calls to them.
 //!
 //! A pipeline's companion is one [`Pool`] on each worker. A `supervisor` keeps each of its
-//! processes up, and a `process` ends with the worker, however that ends. An `exchange` takes one
-//! call to the least busy of them.
+//! processes up, and a `process` ends with the worker, however that ends. Each life of one is a
+//! `run`, and an `exchange` takes one call to the least busy of them.
 
 mod exchange;
 mod process;
+mod run;
 mod supervisor;
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -18,7 +19,8 @@ use tailrace_model::plan::{Companion, Launch};
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 
-use self::supervisor::{Run, Standing, Supervisor};
+use self::run::Run;
+use self::supervisor::{Standing, Supervisor};
 
 const PATIENCE: Duration = Duration::from_secs(1);
 
@@ -95,15 +97,14 @@ impl Pool {
     }
 
     pub fn is_up(&self) -> bool {
-        self.standings.borrow().iter().any(|standing| matches!(standing, Standing::Up(_)))
+        is_up(&self.standings.borrow())
     }
 
     /// Why no call can be made, if none can and that is not just a first start.
     pub fn trouble(&self) -> Option<Fault> {
         let standings = self.standings.borrow();
-        let is_up = standings.iter().any(|standing| matches!(standing, Standing::Up(_)));
         failure(&standings)
-            .or(standings.iter().find_map(Standing::fault).filter(|_| !is_up))
+            .or(standings.iter().find_map(Standing::fault).filter(|_| !is_up(&standings)))
             .cloned()
     }
 
@@ -158,6 +159,10 @@ impl Pool {
             Some(_) => Ok(()),
         }
     }
+}
+
+fn is_up(standings: &[Standing]) -> bool {
+    standings.iter().any(|standing| standing.run().is_some())
 }
 
 fn failure(standings: &[Standing]) -> Option<&Fault> {

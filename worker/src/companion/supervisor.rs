@@ -2,31 +2,25 @@
 
 use std::process::ExitStatus;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use tailrace_connectors::Policy;
 use tailrace_model::fault::Fault;
 use tailrace_model::plan::{Companion, Launch};
-use tailrace_proto::companion::companion_client::CompanionClient;
-use tailrace_proto::companion::{DescribeRequest, DescribeResponse};
-use tokio::sync::{Notify, RwLock, watch};
+use tailrace_proto::companion::DescribeResponse;
+use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
-use tonic::transport::{Channel, Endpoint};
 
 use super::process::Process;
+use super::run::{PROTOCOL_VERSION, Run};
 use crate::backoff::Backoff;
 
-const PROTOCOL_VERSION: u32 = 1;
 const START_POLL: Duration = Duration::from_millis(20);
 /// After this long, a process that does not listen yet is worth a word.
 const SLOW_START: Duration = Duration::from_secs(10);
-const HEALTH_INTERVAL: Duration = Duration::from_secs(5);
-const HEALTH_TIMEOUT: Duration = Duration::from_secs(20);
 /// So many exits in a row before it listens, and the program itself is wrong.
 const FALSE_STARTS: u32 = 3;
-const WINDOW: u32 = 32 << 20;
-const FRAME: u32 = 1 << 20;
 
 #[derive(Clone)]
 pub enum Standing {
@@ -43,70 +37,6 @@ impl Standing {
     pub fn fault(&self) -> Option<&Fault> {
         if let Self::Down(fault) = self { Some(fault) } else { None }
     }
-}
-
-/// One life of a process, or one spell of contact with a sidecar.
-pub struct Run {
-    pub client: CompanionClient<Channel>,
-    pub description: DescribeResponse,
-    /// Calls share it, but for a trial.
-    pub turn: RwLock<()>,
-    pub has_served: AtomicBool,
-    /// The worker ended it, so the calls that it cut short are not to blame.
-    condemned: watch::Sender<Option<String>>,
-    /// How it ended.
-    ended: watch::Sender<Option<String>>,
-    doubted: Notify,
-}
-
-impl Run {
-    pub fn has_ended(&self) -> bool {
-        self.is_condemned() || self.ended.borrow().is_some()
-    }
-
-    pub fn is_condemned(&self) -> bool {
-        self.condemned.borrow().is_some()
-    }
-
-    pub fn condemn(&self, why: String) {
-        self.condemned.send_replace(Some(why));
-    }
-
-    /// Has its health checked now, and returns how it ended if it has.
-    pub async fn inquest(&self, patience: Duration) -> Option<String> {
-        self.doubted.notify_one();
-        timeout(patience, said(&self.ended)).await.ok()
-    }
-
-    pub async fn is_healthy(&self) -> bool {
-        describe(self.client.clone()).await.is_ok()
-    }
-
-    /// Returns why it must end. One that is at work is judged by its calls' time-outs instead, since
-    /// a function may keep it from answering.
-    async fn watch(&self) -> String {
-        let checks = async {
-            loop {
-                let doubted = timeout(HEALTH_INTERVAL, self.doubted.notified()).await.is_ok();
-                let idle = self.turn.try_write().ok();
-                if (doubted || idle.is_some())
-                    && let Err(status) = describe(self.client.clone()).await
-                    && (idle.is_some() || status.code() != tonic::Code::DeadlineExceeded)
-                {
-                    return format!("stopped answering ({})", status.message());
-                }
-            }
-        };
-        tokio::select! {
-            why = checks => why,
-            why = said(&self.condemned) => why,
-        }
-    }
-}
-
-async fn said(news: &watch::Sender<Option<String>>) -> String {
-    let mut news = news.subscribe();
-    news.wait_for(Option::is_some).await.ok().and_then(|said| said.clone()).unwrap_or_default()
 }
 
 pub struct Supervisor {
@@ -150,7 +80,7 @@ impl Supervisor {
             }
             if let Some(run) = run {
                 tracing::warn!("{}: {}", self.label, end.lines().next().unwrap_or_default());
-                run.ended.send_replace(Some(message.clone()));
+                run.on_ended(message.clone());
                 if run.has_served.load(Ordering::Relaxed) {
                     backoff = Backoff::default();
                 }
@@ -173,8 +103,8 @@ impl Supervisor {
         let listening = async {
             let started = tokio::time::Instant::now();
             loop {
-                if let Ok(found) = connect(&address).await {
-                    return found;
+                if let Ok(run) = Run::connect(&address).await {
+                    return run;
                 }
                 let is_slow = started.elapsed() > SLOW_START;
                 if is_slow {
@@ -186,7 +116,7 @@ impl Supervisor {
             }
         };
         let run = tokio::select! {
-            (client, description) = listening => self.welcome(client, description)?,
+            run = listening => self.welcome(run)?,
             status = process.exited() => {
                 let when = " before it listened. It must serve its functions at the address in \
                             TAILRACE_COMPANION_ADDRESS, as an SDK's `serve` does";
@@ -208,9 +138,9 @@ impl Supervisor {
     }
 
     async fn visit(&self, address: &str) -> Result<Life, Fault> {
-        let (run, end) = match connect(address).await {
-            Ok((client, description)) => {
-                let run = self.welcome(client, description)?;
+        let (run, end) = match Run::connect(address).await {
+            Ok(run) => {
+                let run = self.welcome(run)?;
                 let end = run.watch().await;
                 (Some(run), end)
             }
@@ -219,12 +149,8 @@ impl Supervisor {
         Ok(Life { run, end, false_start: false })
     }
 
-    fn welcome(
-        &self,
-        client: CompanionClient<Channel>,
-        description: DescribeResponse,
-    ) -> Result<Arc<Run>, Fault> {
-        let DescribeResponse { protocol_version, sdk, .. } = &description;
+    fn welcome(&self, run: Run) -> Result<Arc<Run>, Fault> {
+        let DescribeResponse { protocol_version, sdk, .. } = &run.description;
         if *protocol_version != PROTOCOL_VERSION {
             let message = format!(
                 "the companion `{}` ({sdk}) speaks protocol version {protocol_version}, and this \
@@ -234,15 +160,7 @@ impl Supervisor {
             return Err(Fault::needs_person("companion_protocol", message));
         }
         tracing::debug!("{}: up, with the SDK {sdk}", self.label);
-        let run = Arc::new(Run {
-            client,
-            description,
-            turn: RwLock::new(()),
-            has_served: AtomicBool::new(false),
-            condemned: watch::Sender::new(None),
-            ended: watch::Sender::new(None),
-            doubted: Notify::new(),
-        });
+        let run = Arc::new(run);
         self.stand(Standing::Up(Arc::clone(&run)));
         Ok(run)
     }
@@ -257,23 +175,4 @@ async fn obituary(status: Option<ExitStatus>, when: &str, process: Process) -> S
     let words = process.last_words().await;
     let words = if words.is_empty() { words } else { format!(". Its last output:\n{words}") };
     format!("ended ({status}){when}{words}")
-}
-
-async fn connect(address: &str) -> Result<(CompanionClient<Channel>, DescribeResponse), String> {
-    let endpoint = Endpoint::from_shared(address.to_owned())
-        .map_err(|error| error.to_string())?
-        .connect_timeout(HEALTH_TIMEOUT)
-        .initial_stream_window_size(WINDOW)
-        .initial_connection_window_size(4 * WINDOW)
-        .max_frame_size(FRAME);
-    let channel = endpoint.connect().await.map_err(|_| "no connection")?;
-    let client = CompanionClient::new(channel).max_decoding_message_size(i32::MAX as usize);
-    let description = describe(client.clone()).await.map_err(|status| status.to_string())?;
-    Ok((client, description))
-}
-
-async fn describe(mut client: CompanionClient<Channel>) -> Result<DescribeResponse, tonic::Status> {
-    let call = client.describe(DescribeRequest { protocol_version: PROTOCOL_VERSION });
-    let late = |_| tonic::Status::deadline_exceeded(format!("no answer in {HEALTH_TIMEOUT:?}"));
-    Ok(timeout(HEALTH_TIMEOUT, call).await.map_err(late)??.into_inner())
 }
