@@ -1,5 +1,6 @@
 //! Bad records: whether they may pass, and what their stream holds.
 
+use std::borrow::Cow;
 use std::sync::{Arc, LazyLock};
 
 use arrow::array::{ArrayRef, BinaryArray, RecordBatch, StringArray, UInt64Array};
@@ -126,6 +127,15 @@ pub fn bad_records(
         BadRecord { position: messages.positions[row], raw, error }
     };
     failed.into_iter().map(record).collect()
+}
+
+/// The positions of the rows that did not fail.
+pub fn without<'a>(positions: &'a [u64], failed: &[(u32, String)]) -> Cow<'a, [u64]> {
+    if failed.is_empty() {
+        return positions.into();
+    }
+    let passed = |row: &usize| failed.binary_search_by_key(row, |(bad, _)| *bad as usize).is_err();
+    (0..positions.len()).filter(passed).map(|row| positions[row]).collect()
 }
 
 /// Rows of the bad-record stream.
