@@ -8,8 +8,7 @@ use tailrace_proto::companion::{Clock, Outcome, Output, Rejection, TimerChange, 
 
 use super::Binding;
 use super::fit::fit;
-use crate::messages::read_ipc;
-use crate::messages::{batch_bytes, take_rows};
+use crate::messages::{batch_bytes, read_ipc, take_rows};
 
 /// Room for a long traceback.
 const MAX_ERROR: usize = 16 << 10;
