@@ -3,64 +3,30 @@
 //! The worker exchanges figures with the leader in its heartbeats. The job's shell turns them into
 //! the limits of each [`Step`], and the job keeps to those.
 
+mod alignment;
 mod allowance;
 mod throttle;
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
+pub use alignment::Drift;
 pub use allowance::Allowance;
 use tailrace_model::plan::Plan;
-use tailrace_model::time::{self, BEGINNING, END, Micros};
+use tailrace_model::time;
 use tailrace_proto::{
     FlowOrders, FlowReport, HELD_BACK, JobState, JobStatus, SourceStanding, THROTTLED,
 };
 
+use self::alignment::Alignment;
 use self::throttle::Throttle;
 use crate::job::Job;
 use crate::step::Step;
 
-/// Other jobs' watermarks hold nothing back once they are this old.
-const STALE: Duration = Duration::from_secs(3);
 /// How often a job that holds a partition back looks for new figures.
 const POLL: Duration = Duration::from_millis(20);
+/// How long a job that had to wait counts as waiting.
 const LATELY: Duration = Duration::from_millis(500);
-
-/// How far a source's partitions may run ahead in one turn.
-#[derive(Debug, Clone, Copy)]
-pub struct Drift {
-    pub max: Micros,
-    /// The slowest watermark in other jobs, or `END`.
-    pub others: Micros,
-}
-
-#[derive(Debug)]
-struct Alignment {
-    max_drift: Duration,
-    others: Micros,
-    heard_at: Instant,
-    slowest: Micros,
-    held_at: Option<Instant>,
-}
-
-impl Alignment {
-    /// It waits for the first figures as long as it would trust any.
-    fn new(max_drift: Duration, now: Instant) -> Self {
-        Self { max_drift, others: BEGINNING, heard_at: now, slowest: BEGINNING, held_at: None }
-    }
-
-    fn drift(&self, now: Instant) -> Drift {
-        let is_fresh = now.saturating_duration_since(self.heard_at) < STALE;
-        Drift {
-            max: time::micros(self.max_drift),
-            others: if is_fresh { self.others } else { END },
-        }
-    }
-
-    fn is_holding(&self, now: Instant) -> bool {
-        self.held_at.is_some_and(|at| now.saturating_duration_since(at) < LATELY)
-    }
-}
 
 #[derive(Debug, Default)]
 struct Limits {
@@ -191,15 +157,6 @@ impl FlowControl {
     }
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn stale_figures_hold_nothing_back() {
-        let now = Instant::now();
-        let alignment = Alignment { others: 7, ..Alignment::new(Duration::from_secs(60), now) };
-        assert_eq!(alignment.drift(now + Duration::from_secs(2)).others, 7);
-        assert_eq!(alignment.drift(now + Duration::from_secs(4)).others, END);
-    }
+fn is_recent(at: Option<Instant>, now: Instant) -> bool {
+    at.is_some_and(|at| now.saturating_duration_since(at) < LATELY)
 }

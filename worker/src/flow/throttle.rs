@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use tailrace_model::plan::Throttler;
 use tailrace_proto::{Quota, QuotaClaim, WHOLE_SHARE};
 
-use super::Allowance;
+use super::{Allowance, is_recent};
 
 /// Quota that has run out gathers for this long, so that batches are not cut into single rows.
 const PACE: Duration = Duration::from_millis(20);
@@ -13,8 +13,6 @@ const PACE: Duration = Duration::from_millis(20);
 const LONGEST_WAIT: Duration = Duration::from_millis(100);
 /// The leader's bucket does not refill while extra quota is out, so that lapses.
 const EXTRA_LIFE: Duration = Duration::from_secs(1);
-/// How long a job that had to wait counts as waiting.
-const LATELY: Duration = Duration::from_millis(500);
 
 #[derive(Debug)]
 pub struct Throttle {
@@ -117,7 +115,7 @@ impl Throttle {
     }
 
     pub fn is_waiting(&self, now: Instant) -> bool {
-        self.waited_at.is_some_and(|at| now.saturating_duration_since(at) < LATELY)
+        is_recent(self.waited_at, now)
     }
 
     fn per_second(&self) -> f64 {
