@@ -21,7 +21,8 @@ struct Samples {
     /// Of the first of `rows`. It starts at 1, since a cursor of 0 means "from now".
     first: u64,
     /// What may still be sampled before the next query.
-    room: (usize, usize),
+    rows_left: usize,
+    bytes_left: usize,
 }
 
 /// One stream's samples, which jobs add to.
@@ -41,13 +42,14 @@ impl Tap {
     pub fn sample(&self, flow: &Flow) {
         let Some(messages) = flow.get(&self.stream) else { return };
         let mut samples = self.samples.lock().unwrap_or_else(PoisonError::into_inner);
-        for row in 0..messages.len().min(samples.room.0) {
+        for row in 0..messages.len().min(samples.rows_left) {
             let json = String::from_utf8_lossy(&row_as_json(&messages.rows, row)).into_owned();
-            let Some(bytes) = samples.room.1.checked_sub(json.len()) else {
-                samples.room = (0, 0);
+            let Some(bytes) = samples.bytes_left.checked_sub(json.len()) else {
+                samples.rows_left = 0;
                 break;
             };
-            samples.room = (samples.room.0 - 1, bytes);
+            samples.rows_left -= 1;
+            samples.bytes_left = bytes;
             samples.rows.push_back(json);
         }
     }
@@ -76,7 +78,7 @@ impl Taps {
             kept -= samples.rows.pop_front().map_or(kept, |row| row.len());
             samples.first += 1;
         }
-        samples.room = (MAX_ROWS, MAX_BYTES);
+        (samples.rows_left, samples.bytes_left) = (MAX_ROWS, MAX_BYTES);
         Answer { rows, cursor: end, ..Answer::default() }
     }
 

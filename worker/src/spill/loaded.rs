@@ -1,6 +1,7 @@
 //! From rows of the table back to batches of cells.
 
 use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
 
 use tailrace_model::time::Micros;
 
@@ -46,10 +47,8 @@ impl<'a> Loader<'a> {
             let layout = self.layouts.iter().find(|layout| layout.id == id);
             let layout = layout.ok_or("a row has cells of a layout that the log does not")?;
             let decoder = match self.decoders.entry((fired_through, layout.cells.space, id)) {
-                std::collections::btree_map::Entry::Occupied(known) => known.into_mut(),
-                std::collections::btree_map::Entry::Vacant(new) => {
-                    new.insert(Decoder::new(layout)?)
-                }
+                Entry::Occupied(known) => known.into_mut(),
+                Entry::Vacant(new) => new.insert(Decoder::new(layout)?),
             };
             decoder.read(key, &mut value).ok_or_else(cut_short)?;
         }

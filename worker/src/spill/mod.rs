@@ -121,7 +121,7 @@ impl Spill {
         self.has_worked && memory > self.grant
     }
 
-    /// The most rows to `prepare` at once.
+    /// The most messages, or due keys, for one read.
     pub fn batch(&self) -> usize {
         // A key that is read takes room in memory, and again in the next record.
         let most = (self.grant / SHARE).max(self.grant.min(SMALLEST_READ))

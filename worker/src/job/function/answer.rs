@@ -87,13 +87,14 @@ impl FunctionTransform {
             self.keyed.set_state(self.keyed.pinned()[place as usize], &state);
         }
         let expiries = &mut self.upkeep.expiries;
-        for (cause, &time) in
-            times.iter().enumerate().take(if expiries.is_active() { usize::MAX } else { 0 })
-        {
-            let slot = slot(&self.keyed, cause);
-            match self.keyed.state(slot) {
-                [] => expiries.on_emptied(self.keyed.key(slot)),
-                _ => expiries.on_used(self.keyed.key(slot), time.max(turn.inbox.watermarks.event)),
+        if expiries.is_active() {
+            let watermark = turn.inbox.watermarks.event;
+            for (cause, &time) in times.iter().enumerate() {
+                let slot = slot(&self.keyed, cause);
+                match self.keyed.state(slot) {
+                    [] => expiries.on_emptied(self.keyed.key(slot)),
+                    _ => expiries.on_used(self.keyed.key(slot), time.max(watermark)),
+                }
             }
         }
         for change in checked.timer_changes.drain(..) {

@@ -29,13 +29,13 @@ impl FunctionTransform {
             return Ok(());
         }
         let fired_before = std::mem::replace(&mut self.fired_last, fires);
-        let pace = if self.fired_last { &self.timers_pace } else { &self.messages_pace };
+        let pace = if fires { &self.timers_pace } else { &self.messages_pace };
         if !pace.is_ready(step) {
             return Ok(());
         }
         let limit = pace.limit(&self.binding);
         let mut call = self.binding.call(Caller::Transform, &self.binding.terms, pace.is_trial());
-        let flight = match self.fired_last {
+        let flight = match fires {
             true => self.add_timers(&mut call, &inbox.watermarks, wall, limit),
             false => {
                 self.borrowed.refill(
@@ -62,7 +62,7 @@ impl FunctionTransform {
         }
         let causes = work.timers.len() + work.batch.as_ref().map_or(0, |batch| batch.keys.len());
         self.was_full = causes >= self.binding.max_rows;
-        let pace = if self.fired_last { &mut self.timers_pace } else { &mut self.messages_pace };
+        let pace = if fires { &mut self.timers_pace } else { &mut self.messages_pace };
         pace.send(call, step);
         self.flight = Some(flight);
         Ok(())
@@ -112,11 +112,12 @@ impl FunctionTransform {
         }
         let (mut places, mut bytes) = (Vec::with_capacity(keys.len()), 0);
         while places.len() < keys.len() && bytes <= STATE_BYTES {
-            let (slot, known) =
-                (self.keyed.slot(keys.get(places.len())), self.keyed.pinned().len());
+            let slot = self.keyed.slot(keys.get(places.len()));
+            let known = self.keyed.pinned().len();
             places.push(self.keyed.pin(slot));
-            bytes +=
-                if self.keyed.pinned().len() > known { self.keyed.state(slot).len() } else { 0 };
+            if self.keyed.pinned().len() > known {
+                bytes += self.keyed.state(slot).len();
+            }
         }
         picked.truncate(places.len());
         call.work.batch = Some(backlog.batch(&picked, places.clone())?);
