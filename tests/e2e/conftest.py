@@ -4,6 +4,7 @@ cargo build && scripts/with-services.sh pytest -k NAME
 """
 
 import os
+import socket
 import tempfile
 from pathlib import Path
 
@@ -73,6 +74,14 @@ def own_service():
         yield start
         for service in services:
             service.stop()
+
+
+@pytest.fixture
+def closed_port():
+    """A loopback port that is ours, and refuses connections."""
+    with socket.socket() as held:
+        held.bind(("127.0.0.1", 0))
+        yield f"127.0.0.1:{held.getsockname()[1]}"
 
 
 @pytest.fixture

@@ -4,7 +4,6 @@ Raw calls are made with gRPC's own client, which shares no code with the servers
 """
 
 import re
-import socket
 import ssl
 import subprocess
 from http.client import HTTPException
@@ -96,14 +95,6 @@ def tokens(tmp_path):
     for role, token in TOKENS.items():
         (tmp_path / f"{role}.token").write_text(f"{token}\n")
     return [word for role in TOKENS for word in (f"--{role}-token-file", f"{role}.token")]
-
-
-@pytest.fixture
-def nowhere():
-    """An address that is the test's own, and refuses connections."""
-    with socket.socket() as held:
-        held.bind(("127.0.0.1", 0))
-        yield f"127.0.0.1:{held.getsockname()[1]}"
 
 
 @pytest.fixture(scope="module")
@@ -243,13 +234,13 @@ def test_a_worker_that_is_refused_says_why(cluster, tokens, tmp_path):
 
 @pytest.mark.parametrize("command", ["controller", "worker", "run"])
 def test_a_server_refuses_unsafe_or_broken_settings(
-    tailrace, tokens, pki, tmp_path, nowhere, command
+    tailrace, tokens, pki, tmp_path, closed_port, command
 ):
     tailrace.spec(shuffled(tmp_path)[0])
     (tmp_path / "empty").touch()
     arguments = {
-        "controller": ["--etcd", nowhere, "--store", STORE.format(nowhere)],
-        "worker": ["--controller", nowhere, "--id", "w", "--store", STORE.format(nowhere)],
+        "controller": ["--etcd", closed_port, "--store", STORE.format(closed_port)],
+        "worker": ["--controller", closed_port, "--id", "w", "--store", STORE.format(closed_port)],
         "run": ["-f", "pipeline.yaml"],
     }[command]
     cert = ["--tls-cert-file", pki.folder / "server.pem"]
@@ -277,9 +268,17 @@ def test_a_server_refuses_unsafe_or_broken_settings(
     [("data", "a directory is not one"), (f"{STORE}?sslmode=maybe", "cannot be used")],
 )
 def test_a_cluster_refuses_a_store_that_it_cannot_share(
-    tailrace, tmp_path, nowhere, store, message
+    tailrace, tmp_path, closed_port, store, message
 ):
-    worker = ["worker", "--controller", nowhere, "--id", "w", "--store", store.format(nowhere)]
+    worker = [
+        "worker",
+        "--controller",
+        closed_port,
+        "--id",
+        "w",
+        "--store",
+        store.format(closed_port),
+    ]
     stderr = tailrace.call(*worker, status=2).stderr
     assert message in stderr
     assert "hunter2" not in stderr

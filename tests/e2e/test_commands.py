@@ -8,7 +8,6 @@ import re
 import resource
 import shlex
 import signal
-import socket
 import subprocess
 import time
 
@@ -73,14 +72,6 @@ def started(tailrace, *overlays, flags=()):
     run = tailrace.start(tailrace.spec(ENDLESS), *overlays, flags=flags)
     run.until(lambda: output(tailrace).count() > before, "output")
     return run
-
-
-@pytest.fixture
-def closed_port():
-    """A loopback port that is ours, and refuses connections."""
-    with socket.socket() as held:
-        held.bind(("127.0.0.1", 0))
-        yield f"127.0.0.1:{held.getsockname()[1]}"
 
 
 def test_a_completed_pipeline_runs_again_only_afresh(tailrace):
