@@ -7,7 +7,9 @@ import subprocess
 from pathlib import Path
 from typing import Any
 
-DEPLOY = Path(__file__).resolve().parents[2] / "deploy"
+from driver import CHECKOUT
+
+DEPLOY = CHECKOUT / "deploy"
 CHART = DEPLOY / "helm/tailrace"
 EXAMPLE = DEPLOY / "example/pipeline.yaml"
 
@@ -16,7 +18,7 @@ EXAMPLE = DEPLOY / "example/pipeline.yaml"
 def tool(name: str) -> Path:
     """The pinned `helm` or `docker-compose`."""
     command = ["bash", "-c", "source scripts/cache.sh && chart_tools"]
-    return Path(subprocess.check_output(command, cwd=DEPLOY.parent, text=True).strip(), "bin", name)
+    return Path(subprocess.check_output(command, cwd=CHECKOUT, text=True).strip(), "bin", name)
 
 
 def compose_services(**variables: str) -> dict[str, Any]:

@@ -11,7 +11,10 @@ from typing import NamedTuple
 
 import yaml
 
-SPECS = Path(__file__).resolve().parents[2] / "specs"
+CHECKOUT = Path(__file__).resolve().parents[2]
+SPECS = CHECKOUT / "specs"
+# The flags that let a run take client commands.
+LISTEN = ("--listen", "127.0.0.1:0")
 
 # Generous, since only a failing test waits it out.
 PATIENCE = 120

@@ -5,11 +5,11 @@ import sys
 from collections import Counter
 from pathlib import Path
 
-from driver import SPECS
+from driver import CHECKOUT
 from pipelines import EVENTS, event, file_reader, pipeline
 
 COMMAND = [sys.executable, str(Path(__file__).with_name("companion.py"))]
-SDK = str(SPECS.parent / "companion-sdk/python/src")
+SDK = str(CHECKOUT / "companion-sdk/python/src")
 INPUT = EVENTS | {"act": "string", "text": "string"}
 OUTPUT = {"k": "int64", "v": "int64", "n": "int64", "text": "string"}
 KEYS = 7

@@ -7,18 +7,17 @@ import re
 import ssl
 import subprocess
 from http.client import HTTPException
-from pathlib import Path
 from types import SimpleNamespace
 
 import grpc
 import pytest
 from grpc import StatusCode
 
-from driver import PATIENCE
+from driver import CHECKOUT, LISTEN, PATIENCE
 from pipelines import columns, event, file_reader, pipeline, totals, write_lines
 from web import Web, routes
 
-PROTOS = Path(__file__).resolve().parents[2] / "proto/tailrace/v1"
+PROTOS = CHECKOUT / "proto/tailrace/v1"
 TOKENS = {"admin": "admin-0a1b2c", "read": "read-3d4e5f", "worker": "worker-6a7b8c"}
 READERS, ADMINS, WORKERS = {"admin", "read"}, {"admin"}, {"worker"}
 HEALTH = "grpc.health.v1.Health/Check"
@@ -163,7 +162,7 @@ def test_every_service_refuses_all_but_its_own_tokens(cluster, tokens):
 def test_run_takes_the_same_tokens_and_serves_no_workers(tailrace, tokens):
     source = {"type": "generator", "rate": "10/s"}
     spec = tailrace.spec(pipeline({"read": {"source": source, "output": "events"}}, ["events"]))
-    run = tailrace.start(spec, flags=["--listen", "127.0.0.1:0", *tokens])
+    run = tailrace.start(spec, flags=[*LISTEN, *tokens])
     check_roles(run, EVERYWHERE | {"tailrace.v1.Api/GetStatus": READERS})
     check_http_roles(run, METRICS | http_api())
     assert call(run, methods("Control")[0], TOKENS["worker"]).status == StatusCode.UNIMPLEMENTED
@@ -270,15 +269,8 @@ def test_a_server_refuses_unsafe_or_broken_settings(
 def test_a_cluster_refuses_a_store_that_it_cannot_share(
     tailrace, tmp_path, closed_port, store, message
 ):
-    worker = [
-        "worker",
-        "--controller",
-        closed_port,
-        "--id",
-        "w",
-        "--store",
-        store.format(closed_port),
-    ]
+    url = store.format(closed_port)
+    worker = ["worker", "--controller", closed_port, "--id", "w", "--store", url]
     stderr = tailrace.call(*worker, status=2).stderr
     assert message in stderr
     assert "hunter2" not in stderr

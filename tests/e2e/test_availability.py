@@ -10,8 +10,9 @@ import pytest
 
 from auctions import TOTALS, Auctions, Output, by_key, milliseconds, window_start
 from cluster import placement
-from driver import SPECS
+from driver import LISTEN
 from feed import AUCTIONS, Feed
+from functions import SDK
 from oracle import assert_same_rows
 from pipelines import pipeline
 
@@ -79,7 +80,7 @@ def auctions(kafka, oracle, tmp_path):
 
 @pytest.fixture
 def ledger(cluster, kafka, oracle, tmp_path):
-    cluster.tailrace.env["PYTHONPATH"] = str(SPECS.parent / "companion-sdk/python/src")
+    cluster.tailrace.env["PYTHONPATH"] = SDK
     cluster.worker_flags += ["--allow-command", " ".join(LEDGER_COMMAND)]
     return Ledger(kafka, oracle, tmp_path)
 
@@ -281,7 +282,7 @@ def test_run_follows_a_change_of_partitions(tailrace, kafka, auctions):
 
     def run_with(partitions):
         spec = tailrace.spec(scaled(auctions, computations, partitions))
-        run = tailrace.start(spec, flags=["--listen", "127.0.0.1:0"])
+        run = tailrace.start(spec, flags=LISTEN)
         auctions.flows(run, feed, f"from {partitions} partitions")
         run.until(
             lambda: is_scaled(tailrace.status(auctions.name, run), computations, partitions),
@@ -308,7 +309,7 @@ def test_status_names_a_hot_key(tailrace):
     }
     tuning = {"skewed": {"partitions": 1}, "even": {"partitions": 1}}
     document = pipeline(computations, ["by_skewed", "by_even"], tuning=tuning)
-    run = tailrace.start(tailrace.spec(document), flags=["--listen", "127.0.0.1:0"])
+    run = tailrace.start(tailrace.spec(document), flags=LISTEN)
 
     def hot_keys():
         jobs = tailrace.status("test", run)["jobs"]

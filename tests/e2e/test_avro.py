@@ -7,6 +7,7 @@ from datetime import UTC, date, datetime, time
 from decimal import Decimal
 
 from decoding import assert_errors, avro, decode, decoder, record, written
+from driver import LISTEN
 
 ID = record("Event", id="long")
 MOMENT = datetime(1969, 7, 20, 20, 17, 40, 123456, UTC)
@@ -137,7 +138,7 @@ def test_an_outage_of_the_registry_makes_no_record_bad(tailrace, kafka, registry
     known, new = registry.add(ID), registry.add(ID)
     topic.write([known + avro(ID, {"id": 0})])
     spec = decoder(kafka, topic, registry, format="avro", schema={"id": "int64"}, finite=False)
-    run = tailrace.start(tailrace.spec(spec), flags=["--listen", "127.0.0.1:0"])
+    run = tailrace.start(tailrace.spec(spec), flags=LISTEN)
     run.until(out("events").count, "the first row")
 
     troubles = {

@@ -15,7 +15,7 @@ import pytest
 import yaml
 from confluent_kafka import ConsumerGroupTopicPartitions
 
-from driver import PATIENCE, Summary
+from driver import LISTEN, PATIENCE, Summary
 from folders import Folder
 
 COPY = """
@@ -119,7 +119,7 @@ def test_an_outage_is_explained_and_a_second_signal_does_not_wait_for_it(tailrac
     sink = {"type": "kafka", "path": None, "resource": "kafka", "topic": "out"}
     overlay = {"spec": {"resources": {"kafka": kafka}, "sinks": {"out": sink}}}
     specs = tailrace.spec(ENDLESS), tailrace.spec(overlay, "overlay.yaml")
-    run = tailrace.start(*specs, flags=["--listen", "127.0.0.1:0"])
+    run = tailrace.start(*specs, flags=LISTEN)
     run.until(lambda: "(trying again)" in run.stderr, "a reason")
     status = tailrace.status("endless", run)
     assert (status["state"], status["healthy"]) == ("working", False)

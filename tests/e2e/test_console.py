@@ -9,7 +9,7 @@ import threading
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from driver import PATIENCE
+from driver import LISTEN, PATIENCE
 from pipelines import kafka_reader, pipeline, totals
 from web import Web
 
@@ -149,7 +149,7 @@ def test_the_slow_computation_is_marked(tailrace, page, console, tmp_path):
     document = bids(tmp_path)
     document["dynamic_spec"]["throttlers"] = {"slow": {"rate": "100/s"}}
     document["dynamic_spec"]["computations"]["total"]["throttler"] = "slow"
-    flags = ["--listen", "127.0.0.1:0", "--memory", "16MiB"]
+    flags = [*LISTEN, "--memory", "16MiB"]
     console(tailrace.start(tailrace.spec(document), flags=flags))
     tab(page, "test")
     expect(page.locator(".notice", has_text="Bottleneck")).to_contain_text("waits for total")

@@ -11,11 +11,10 @@ import jsonschema
 import pytest
 import yaml
 
-from driver import PATIENCE, SPECS
+from driver import CHECKOUT, PATIENCE, SPECS
 from functions import SDK
 
-ROOT = SPECS.parent
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [CHECKOUT / "README.md", *sorted(CHECKOUT.glob("docs/*.md"))]
 BLOCK = re.compile(r"^```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 BY_PAGE = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
 
@@ -28,7 +27,7 @@ def test_the_tutorial_does_what_it_says(tailrace):
     """A block is a file that the text before it names, a script, or a script's output."""
     path = f"{tailrace.binary.parent}:{Path(sys.executable).parent}:{tailrace.env['PATH']}"
     env = tailrace.env | {"PATH": path, "PYTHONPATH": SDK}
-    parts, checked = BLOCK.split((ROOT / "docs/tutorial.md").read_text()), 0
+    parts, checked = BLOCK.split((CHECKOUT / "docs/tutorial.md").read_text()), 0
     for before, language, text in zip(parts[:-1:3], parts[1::3], parts[2::3], strict=True):
         if name := re.search(r"ave this as `(.+)`:\s*$", before):
             (tailrace.folder / name[1]).write_text(text)

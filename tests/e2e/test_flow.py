@@ -6,6 +6,7 @@ import time
 
 import pytest
 
+from driver import LISTEN
 from pipelines import (
     at,
     columns,
@@ -18,7 +19,6 @@ from pipelines import (
     write_lines,
 )
 
-LISTEN = ["--listen", "127.0.0.1:0"]
 TEN_SECONDS = {"size": "10s"}
 
 

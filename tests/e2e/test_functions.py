@@ -9,11 +9,11 @@ from collections import Counter
 
 import pytest
 
+from driver import LISTEN
 from functions import KEYS, call, counted, messages
 from pipelines import at, columns, event, timed, totals
 
 ON_ERROR = {"on_error": {"to": "bad"}}
-LISTEN = ["--listen", "127.0.0.1:0"]
 
 
 def errors(folder):

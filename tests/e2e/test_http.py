@@ -8,8 +8,9 @@ from decimal import Decimal
 import pytest
 import yaml
 
+from driver import CHECKOUT, LISTEN
 from pipelines import columns, event, file_reader, kafka_reader, pipeline, totals, write_lines
-from web import CHECKOUT, Web, routes
+from web import Web, routes
 
 
 def counting(kafka, tmp_path):
@@ -119,7 +120,7 @@ def test_run_shows_its_pipeline_and_changes_nothing(tailrace, tmp_path):
         "read": {"source": {"type": "generator", "rate": "200/s"}, "output": "bids"},
         "shape": {"input": "bids", "select": exact, "output": "events"},
     }
-    flags = ["--listen", "127.0.0.1:0", "--allow-host", "ops.test"]
+    flags = [*LISTEN, "--allow-host", "ops.test"]
     run = tailrace.start(tailrace.spec(pipeline(computations, ["events"])), flags=flags)
     web = Web(run)
     assert web.send("POST", "pipelines/test/stop").refusal == (409, "failed_precondition")
@@ -158,7 +159,7 @@ def test_every_route_is_documented():
 def test_every_line_of_a_json_log_is_an_object(tailrace, tmp_path):
     write_lines(tmp_path / "in.jsonl", [event(1, 0), b'{"k": "\\u001b\\n"}'])
     spec = tailrace.spec(pipeline({"read": file_reader()}, ["events"]))
-    run = tailrace.run(spec, flags=["--log-format", "json", "--listen", "127.0.0.1:0"], status=1)
+    run = tailrace.run(spec, flags=["--log-format", "json", *LISTEN], status=1)
     entries = [json.loads(line) for line in run.stderr.splitlines()]
     assert all(entry.keys() >= {"time", "level", "target", "message"} for entry in entries)
     assert any(entry["message"].startswith("listening on") for entry in entries)

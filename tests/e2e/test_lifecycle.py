@@ -6,6 +6,8 @@ from collections import Counter
 
 import pytest
 
+from driver import LISTEN
+
 KEYS = 5
 
 
@@ -259,7 +261,7 @@ def test_a_wait_that_times_out_says_what_it_waited_for(cluster, tailrace, out):
 def test_run_answers_only_the_commands_that_read(tailrace, kafka, out):
     pipeline = Sums(None, kafka, out)
     pipeline.write(100)
-    run = tailrace.start(tailrace.spec(pipeline.document()), flags=["--listen", "127.0.0.1:0"])
+    run = tailrace.start(tailrace.spec(pipeline.document()), flags=LISTEN)
     run.until(lambda: pipeline.copy.count() == 100, "its output")
     address = ["--controller", run.address]
     assert "only calls that read" in tailrace.call("pause", "sums", *address, status=2).stderr

@@ -9,7 +9,7 @@ from typing import Any
 from confluent_kafka import TopicPartition
 
 from cluster import Cluster
-from driver import Process, Tailrace
+from driver import LISTEN, Process, Tailrace
 from pipelines import (
     at,
     columns,
@@ -24,7 +24,6 @@ from pipelines import (
 from topics import TIMEOUT, Kafka
 
 Json = dict[str, Any]
-LISTEN = ["--listen", "127.0.0.1:0"]
 ON_ERROR = {"on_error": {"to": "bad"}}
 
 

@@ -10,9 +10,9 @@ import pytest
 import yaml
 
 from cluster import free_address
-from driver import Process
+from driver import CHECKOUT, Process
 from pipelines import event, kafka_reader, pipeline, timed, totals
-from web import CHECKOUT, Web
+from web import Web
 
 RULES = CHECKOUT / "deploy/prometheus/alerts.yaml"
 DASHBOARD = CHECKOUT / "deploy/grafana/tailrace.json"

@@ -4,6 +4,7 @@ import resource
 
 from confluent_kafka.admin import NewPartitions, NewTopic
 
+from driver import LISTEN
 from pipelines import (
     at,
     columns,
@@ -58,7 +59,7 @@ def test_a_stop_keeps_open_windows_and_refusals_lose_nothing(tailrace, kafka, ou
 def test_a_topic_that_appears_and_grows_is_read_whole(tailrace, kafka, out):
     topic = Topic(kafka, kafka.unique("events"), 1)
     spec = pipeline({"read": kafka_reader(topic), "sum": totals()}, ["totals"], kafka=kafka)
-    run = tailrace.start(tailrace.spec(spec), flags=["--listen", "127.0.0.1:0"])
+    run = tailrace.start(tailrace.spec(spec), flags=LISTEN)
     run.until(lambda: topic.name in tailrace.status("test", run)["jobs"][0]["reason"], "a reason")
     assert not tailrace.status("test", run)["healthy"]
 
@@ -84,7 +85,7 @@ def test_a_full_disk_is_waited_out(tailrace, kafka):
     topic = kafka.topic("totals")
     sinks = {"out": {"type": "kafka", "input": "totals", "resource": "kafka", "topic": topic.name}}
     spec = tailrace.spec(pipeline(computations, [], kafka=kafka, sinks=sinks))
-    run = tailrace.start(spec, flags=["--listen", "127.0.0.1:0"])
+    run = tailrace.start(spec, flags=LISTEN)
     run.until(topic.count, "a result")
     limits = resource.prlimit(run.pid, resource.RLIMIT_FSIZE)
     resource.prlimit(run.pid, resource.RLIMIT_FSIZE, (1, limits[1]))

@@ -11,6 +11,7 @@ import pytest
 
 from buckets import SECRET_KEY, Bucket
 from cluster import placement
+from driver import LISTEN
 from feed import Feed
 from pipelines import START, columns, file_reader, kafka_reader, pipeline, write_lines
 from services import Service
@@ -219,7 +220,7 @@ def test_new_objects_are_followed_and_a_missing_bucket_is_waited_for(s3, bucket,
     document = writing(later, reader(bucket, "in/", format="json", finite=False), format="csv")
     document["dynamic_spec"]["sinks"]["lake"] = {"max_batch_interval": "10ms"}
     bucket.put("in/1", lines(1))
-    run = tailrace.start(tailrace.spec(document), flags=["--listen", "127.0.0.1:0"])
+    run = tailrace.start(tailrace.spec(document), flags=LISTEN)
     until_reason(tailrace, run, "bucket_missing")
     later.create()
     run.until(lambda: any(key.endswith(".csv") for key in later.listing()), "the first file")

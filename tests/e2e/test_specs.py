@@ -8,7 +8,7 @@ import jsonschema
 import pytest
 import yaml
 
-from driver import SPECS, Summary
+from driver import LISTEN, SPECS, Summary
 from folders import Folder
 from oracle import assert_same_rows
 
@@ -112,7 +112,7 @@ def test_auction_totals_sorts_good_bad_and_late_bids(tailrace, kafka, tmp_path):
     }
     overlay = tailrace.spec({"name": name, "spec": topics})
     tailrace.env["KAFKA"] = kafka.address
-    run = tailrace.start(SPECS / "auction-totals.yaml", overlay, flags=["--listen", "127.0.0.1:0"])
+    run = tailrace.start(SPECS / "auction-totals.yaml", overlay, flags=LISTEN)
 
     cut_off = b'{"auction": 1, "price":'
     bids.write([bid(1, 10, 1), bid(2, 5, 9), cut_off, bid(1, 0, 3), bid(1, 20, 2), bid(1, 7, 16)])

@@ -6,6 +6,7 @@ import time
 
 import pytest
 
+from driver import LISTEN
 from folders import Folder
 from functions import call
 from oracle import assert_same_rows
@@ -123,7 +124,7 @@ def spilled(status, count="keys_found"):
 def test_aggregates_that_spill_are_exact_through_kills(tailrace, oracle, tmp_path):
     events = Events(tmp_path, oracle, 14_000, WINDOWS)
     spec, rng, seen = tailrace.spec(events.spec()), random.Random(1), set()
-    flags = (*LEAST, "--listen", "127.0.0.1:0")
+    flags = (*LEAST, *LISTEN)
     for _ in range(4):
         before = events.outputs["running"].count()
         events.add(3000)
@@ -201,7 +202,7 @@ def test_a_key_that_is_not_used_expires_in_memory_and_in_the_table(kind, tailrac
     document = functions.spec({"count": count}, finite=False, read=timed("0s"), **tuning)
     out, sent = Folder(tailrace.folder / "out"), 0
     functions.append([])
-    run = tailrace.start(tailrace.spec(document), flags=(*LEAST, "--listen", "127.0.0.1:0"))
+    run = tailrace.start(tailrace.spec(document), flags=(*LEAST, *LISTEN))
 
     def counts(second, keys):
         nonlocal sent

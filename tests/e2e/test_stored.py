@@ -16,14 +16,14 @@ from types import SimpleNamespace
 import pytest
 
 from buckets import Bucket
-from driver import SPECS
+from driver import CHECKOUT, LISTEN
 from folders import Folder
 from functions import SDK
 from oracle import assert_same_rows
 from pipelines import START, file_reader, pipeline, timed, totals, write_lines
 from tables import psql
 
-STORED = SPECS.parent / "tests/compatibility/stored"
+STORED = CHECKOUT / "tests/compatibility/stored"
 NEW = os.environ.get("WRITE_STORED")
 SETS = [NEW] if NEW else sorted(path.name for path in STORED.iterdir())
 SPEC, KEYS = "pipeline.yaml", 300
@@ -113,7 +113,7 @@ class Embedded:
         self.tailrace, self.cluster, self.store = tailrace, cluster, tailrace.folder / "store"
 
     def start(self):
-        self.run = self.tailrace.start(SPEC, flags=("--listen", "127.0.0.1:0"))
+        self.run = self.tailrace.start(SPEC, flags=LISTEN)
         self.until = self.run.until
 
     def status(self):

@@ -3,12 +3,9 @@
 import http.client
 import json
 import re
-from pathlib import Path
 from typing import NamedTuple
 
-from driver import PATIENCE
-
-CHECKOUT = Path(__file__).resolve().parents[2]
+from driver import CHECKOUT, PATIENCE
 
 
 class Reply(NamedTuple):
