@@ -4,22 +4,20 @@ Raw calls are made with gRPC's own client, which shares no code with the servers
 """
 
 import re
-import socket
 import ssl
 import subprocess
 from http.client import HTTPException
-from pathlib import Path
 from types import SimpleNamespace
 
 import grpc
 import pytest
 from grpc import StatusCode
 
-from driver import PATIENCE
+from driver import CHECKOUT, LISTEN, PATIENCE
 from pipelines import columns, event, file_reader, pipeline, totals, write_lines
 from web import Web, routes
 
-PROTOS = Path(__file__).resolve().parents[2] / "proto/tailrace/v1"
+PROTOS = CHECKOUT / "proto/tailrace/v1"
 TOKENS = {"admin": "admin-0a1b2c", "read": "read-3d4e5f", "worker": "worker-6a7b8c"}
 READERS, ADMINS, WORKERS = {"admin", "read"}, {"admin"}, {"worker"}
 HEALTH = "grpc.health.v1.Health/Check"
@@ -98,14 +96,6 @@ def tokens(tmp_path):
     return [word for role in TOKENS for word in (f"--{role}-token-file", f"{role}.token")]
 
 
-@pytest.fixture
-def nowhere():
-    """An address that is the test's own, and refuses connections."""
-    with socket.socket() as held:
-        held.bind(("127.0.0.1", 0))
-        yield f"127.0.0.1:{held.getsockname()[1]}"
-
-
 @pytest.fixture(scope="module")
 def pki(tmp_path_factory):
     """The authority `ca` signs `server` and `client`. The authority `other` signs `stranger`."""
@@ -172,7 +162,7 @@ def test_every_service_refuses_all_but_its_own_tokens(cluster, tokens):
 def test_run_takes_the_same_tokens_and_serves_no_workers(tailrace, tokens):
     source = {"type": "generator", "rate": "10/s"}
     spec = tailrace.spec(pipeline({"read": {"source": source, "output": "events"}}, ["events"]))
-    run = tailrace.start(spec, flags=["--listen", "127.0.0.1:0", *tokens])
+    run = tailrace.start(spec, flags=[*LISTEN, *tokens])
     check_roles(run, EVERYWHERE | {"tailrace.v1.Api/GetStatus": READERS})
     check_http_roles(run, METRICS | http_api())
     assert call(run, methods("Control")[0], TOKENS["worker"]).status == StatusCode.UNIMPLEMENTED
@@ -243,13 +233,13 @@ def test_a_worker_that_is_refused_says_why(cluster, tokens, tmp_path):
 
 @pytest.mark.parametrize("command", ["controller", "worker", "run"])
 def test_a_server_refuses_unsafe_or_broken_settings(
-    tailrace, tokens, pki, tmp_path, nowhere, command
+    tailrace, tokens, pki, tmp_path, closed_port, command
 ):
     tailrace.spec(shuffled(tmp_path)[0])
     (tmp_path / "empty").touch()
     arguments = {
-        "controller": ["--etcd", nowhere, "--store", STORE.format(nowhere)],
-        "worker": ["--controller", nowhere, "--id", "w", "--store", STORE.format(nowhere)],
+        "controller": ["--etcd", closed_port, "--store", STORE.format(closed_port)],
+        "worker": ["--controller", closed_port, "--id", "w", "--store", STORE.format(closed_port)],
         "run": ["-f", "pipeline.yaml"],
     }[command]
     cert = ["--tls-cert-file", pki.folder / "server.pem"]
@@ -277,9 +267,10 @@ def test_a_server_refuses_unsafe_or_broken_settings(
     [("data", "a directory is not one"), (f"{STORE}?sslmode=maybe", "cannot be used")],
 )
 def test_a_cluster_refuses_a_store_that_it_cannot_share(
-    tailrace, tmp_path, nowhere, store, message
+    tailrace, tmp_path, closed_port, store, message
 ):
-    worker = ["worker", "--controller", nowhere, "--id", "w", "--store", store.format(nowhere)]
+    url = store.format(closed_port)
+    worker = ["worker", "--controller", closed_port, "--id", "w", "--store", url]
     stderr = tailrace.call(*worker, status=2).stderr
     assert message in stderr
     assert "hunter2" not in stderr

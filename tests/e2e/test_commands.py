@@ -8,7 +8,6 @@ import re
 import resource
 import shlex
 import signal
-import socket
 import subprocess
 import time
 
@@ -16,7 +15,7 @@ import pytest
 import yaml
 from confluent_kafka import ConsumerGroupTopicPartitions
 
-from driver import PATIENCE, Summary
+from driver import LISTEN, PATIENCE, Summary
 from folders import Folder
 
 COPY = """
@@ -75,14 +74,6 @@ def started(tailrace, *overlays, flags=()):
     return run
 
 
-@pytest.fixture
-def closed_port():
-    """A loopback port that is ours, and refuses connections."""
-    with socket.socket() as held:
-        held.bind(("127.0.0.1", 0))
-        yield f"127.0.0.1:{held.getsockname()[1]}"
-
-
 def test_a_completed_pipeline_runs_again_only_afresh(tailrace):
     write_numbers(tailrace, range(3))
     spec = tailrace.spec(COPY)
@@ -128,7 +119,7 @@ def test_an_outage_is_explained_and_a_second_signal_does_not_wait_for_it(tailrac
     sink = {"type": "kafka", "path": None, "resource": "kafka", "topic": "out"}
     overlay = {"spec": {"resources": {"kafka": kafka}, "sinks": {"out": sink}}}
     specs = tailrace.spec(ENDLESS), tailrace.spec(overlay, "overlay.yaml")
-    run = tailrace.start(*specs, flags=["--listen", "127.0.0.1:0"])
+    run = tailrace.start(*specs, flags=LISTEN)
     run.until(lambda: "(trying again)" in run.stderr, "a reason")
     status = tailrace.status("endless", run)
     assert (status["state"], status["healthy"]) == ("working", False)
