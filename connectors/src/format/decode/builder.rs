@@ -78,7 +78,12 @@ impl Builder {
                 Values::Struct(Box::new(Fields::new(&parts)?), types)
             }
         };
-        Ok(Self { data_type: column.ty.data_type(), len: 0, nulls: NullBufferBuilder::new(0), values })
+        Ok(Self {
+            data_type: column.ty.data_type(),
+            len: 0,
+            nulls: NullBufferBuilder::new(0),
+            values,
+        })
     }
 
     #[inline]
@@ -112,7 +117,9 @@ impl Builder {
     pub fn push_whole(&mut self, number: i64, text: &[u8]) -> Result<(), Problem> {
         match &mut self.values {
             Values::Int64(values) => values.push(number),
-            Values::Timestamp(values, reader) => values.push(reader.timestamp_of_whole(number, text)?),
+            Values::Timestamp(values, reader) => {
+                values.push(reader.timestamp_of_whole(number, text)?)
+            }
             _ => return self.push_literal(text),
         }
         self.end_value();

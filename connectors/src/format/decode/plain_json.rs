@@ -177,7 +177,8 @@ mod tests {
 
     use super::*;
 
-    const NAMES: &[&str] = &["n", "t", "text", "x", "j", "thirteen_long", "fourteen_long_", "é", ""];
+    const NAMES: &[&str] =
+        &["n", "t", "text", "x", "j", "thirteen_long", "fourteen_long_", "é", ""];
     #[rustfmt::skip]
     const VALUES: &[&str] = &[
         "0", "-0", "7", "-12", "007", "-", "99999999", "100000000", "1735689600000", "1.5", "1e3",
