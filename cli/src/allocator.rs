@@ -9,6 +9,8 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 pub const OVERHEAD: u64 = 128 << 20;
 const BUSY_INTERVAL: Duration = Duration::from_millis(10);
 const STILL_INTERVAL: Duration = Duration::from_millis(100);
+/// With under a quarter of the budget in use.
+const ROOMY_INTERVAL: Duration = Duration::from_millis(500);
 
 /// Absent where the system does not say.
 pub fn resident_bytes() -> Option<u64> {
@@ -26,9 +28,12 @@ pub fn keep_within(budget: u64) {
             if resident > budget {
                 mimalloc::collect(true);
             }
-            let is_busy =
-                resident > budget / 2 && std::mem::replace(&mut before, resident) != resident;
-            std::thread::sleep(if is_busy { BUSY_INTERVAL } else { STILL_INTERVAL });
+            let has_moved = std::mem::replace(&mut before, resident) != resident;
+            std::thread::sleep(match has_moved {
+                true if resident > budget / 2 => BUSY_INTERVAL,
+                false if resident < budget / 4 => ROOMY_INTERVAL,
+                _ => STILL_INTERVAL,
+            });
         }
     };
     if let Err(error) = std::thread::Builder::new().name("allocator".into()).spawn(watch) {

@@ -12,7 +12,7 @@ use crate::server::{AccessArgs, listen_address};
 
 const MIN_MEMORY: u64 = 16 << 20;
 
-/// Exactly-once stream processing over Kafka.
+/// Exactly-once stream processing over Kafka and files.
 #[derive(Parser)]
 #[command(name = "tailrace", version)]
 #[command(after_help = "Exit status: 0 done, 1 failed at run time, 2 wrong call or wrong spec.")]

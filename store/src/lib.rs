@@ -25,7 +25,7 @@ pub async fn open(url: &str) -> Result<Arc<dyn Store>> {
         }
         Some(("s3", _)) => Ok(Arc::new(S3Store::new(url).map_err(wrong)?)),
         Some((scheme, _)) => {
-            Err(wrong(format!("`{scheme}` is not known; give a directory, postgres://… or s3://…")))
+            Err(wrong(format!("`{scheme}` is not known; give postgres://… or s3://…")))
         }
         None => {
             let directory = url.to_owned();

@@ -170,6 +170,9 @@ def test_duckdb_reads_each_value_back_from_its_folder(bucket, tailrace, oracle, 
         ("in/a [1].json", [1, 2]),
         ("in", [1, 2, 3]),
         ("in/*.gz", [3]),
+        ("old [1]/", [7]),
+        ("old [1]/*.txt", [7]),
+        ("i[mn]/*.gz", [3]),
         ("**/*.json", [1, 2, 4, 6]),
     ],
 )
@@ -180,6 +183,7 @@ def test_a_path_is_an_object_a_folder_or_a_glob(bucket, tailrace, out, key, ids)
     bucket.put("in/.hidden.json", lines(5))
     bucket.put("in/_SUCCESS", b"")
     bucket.put("inner/d.json", lines(6))
+    bucket.put("old [1]/e.txt", lines(7))
     tailrace.run(tailrace.spec(reading(bucket, key, format="json")))
     assert columns(out("events").rows(), "id") == [(id,) for id in ids]
 

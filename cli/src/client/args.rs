@@ -199,7 +199,7 @@ pub enum StateCommand {
     Get {
         /// The pipeline's name
         name: String,
-        /// One that aggregates
+        /// One that aggregates, or a function that keeps state
         computation: String,
         /// A value for each `group_by` column. `null` is the null value
         #[arg(allow_negative_numbers = true)]

@@ -12,8 +12,6 @@ use super::listing::invalid_glob;
 use super::span::{Opened, Span};
 use crate::s3::{Bucket, Entry, Object};
 
-const WILDCARDS: [char; 3] = ['*', '?', '['];
-
 /// The objects that `path` names now, in name order. Empty ones are marks, of a folder or of some
 /// job's success, and are left out.
 pub fn list(bucket: &Bucket, path: &str) -> Result<Vec<(String, Fingerprint)>, Fault> {
@@ -28,12 +26,25 @@ pub fn list(bucket: &Bucket, path: &str) -> Result<Vec<(String, Fingerprint)>, F
     Ok(entries.iter().map(|entry| (bucket.path(&entry.key), fingerprint(entry))).collect())
 }
 
+/// A folder is first taken as it stands, which keeps a name like `exports [old]` usable.
 fn matching(bucket: &Bucket, path: &str) -> Result<Vec<Entry>, Fault> {
     let key = key(path).trim_end_matches('/');
-    let (folder, rest) = match key.find(WILDCARDS) {
+    let split = |wildcards: &[char]| match key.find(wildcards) {
         Some(first) => key.split_at(key[..first].rfind('/').map_or(0, |slash| slash + 1)),
         None => (key, "*"),
     };
+    let (literal, glob) = (split(&['*', '?']), split(&['*', '?', '[']));
+    match in_folder(bucket, path, literal)? {
+        found if found.is_empty() && literal != glob => in_folder(bucket, path, glob),
+        found => Ok(found),
+    }
+}
+
+fn in_folder(
+    bucket: &Bucket,
+    path: &str,
+    (folder, rest): (&str, &str),
+) -> Result<Vec<Entry>, Fault> {
     let pattern = Pattern::new(rest).map_err(|error| invalid_glob(path, &error))?;
     let options = MatchOptions {
         require_literal_separator: true,

@@ -1,14 +1,14 @@
 //! The layout as etcd's keys and values.
 //!
-//! Each value is a `Layout`: the workers, or some of one worker's jobs with the instance that they
-//! were given to. So any mixture of old and new values, as a leader that dies between two
-//! transactions leaves, still says only true things. And a failover rewrites only the values of the
-//! workers that take over, however large the pipelines.
+//! Each value is a `Layout`: the workers, or some of one worker's jobs and standbys with the
+//! instance that they were given to. So any mixture of old and new values, as a leader that dies
+//! between two transactions leaves, still says only true things. And a failover rewrites only the
+//! values of the workers that take over, however large the pipelines.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use prost::Message;
-use tailrace_proto::{Job, Layout, PipelineLayout, WorkerLayout};
+use tailrace_proto::{Job, Layout, PipelineLayout, Standby, WorkerLayout};
 
 const WORKERS: &str = "workers";
 const VALUE_BYTES: usize = 256 << 10;
@@ -20,26 +20,35 @@ pub type Entries = BTreeMap<String, Vec<u8>>;
 /// A key, and its new value unless it is deleted.
 pub type Edit = (String, Option<Vec<u8>>);
 
+/// A job or a standby, with its pipeline's incarnation.
+type Hosted<'a> = (u64, Option<&'a Job>, Option<&'a Standby>);
+
+fn size((_, job, standby): &Hosted) -> usize {
+    job.map_or(0, Job::encoded_len) + standby.map_or(0, Standby::encoded_len)
+}
+
 pub fn split(layout: &Layout) -> Entries {
     let workers = Layout { workers: layout.workers.clone(), ..Layout::default() };
     let mut entries = Entries::from([(WORKERS.to_owned(), workers.encode_to_vec())]);
-    let mut by_worker: BTreeMap<&str, Vec<(u64, &Job)>> = BTreeMap::new();
-    for pipeline in &layout.pipelines {
-        // A job too large for any value is left out, and a new leader makes it again.
-        for job in pipeline.jobs.iter().filter(|job| job.encoded_len() <= TRANSACTION_BYTES) {
-            by_worker.entry(&job.worker).or_default().push((pipeline.incarnation, job));
+    let mut by_worker: BTreeMap<&str, Vec<Hosted>> = BTreeMap::new();
+    for PipelineLayout { incarnation, jobs, standbys, .. } in &layout.pipelines {
+        let jobs = jobs.iter().map(|it| (&it.worker, (*incarnation, Some(it), None)));
+        let standbys = standbys.iter().map(|it| (&it.worker, (*incarnation, None, Some(it))));
+        // One too large for any value is left out, and a new leader makes it again.
+        for (worker, one) in jobs.chain(standbys).filter(|(_, it)| size(it) <= TRANSACTION_BYTES) {
+            by_worker.entry(worker).or_default().push(one);
         }
     }
     for worker in &layout.workers {
-        let jobs = by_worker.remove(&*worker.id).into_iter().flatten();
-        let parts = pack(jobs, |(_, job)| job.encoded_len(), VALUE_BYTES, usize::MAX);
-        for (index, jobs) in parts.into_iter().enumerate() {
-            let pipeline = |jobs: &[(u64, &Job)]| PipelineLayout {
-                incarnation: jobs[0].0,
-                jobs: jobs.iter().map(|&(_, job)| job.clone()).collect(),
+        let hosted = by_worker.remove(&*worker.id).into_iter().flatten();
+        for (index, part) in pack(hosted, size, VALUE_BYTES, usize::MAX).into_iter().enumerate() {
+            let pipeline = |hosted: &[Hosted]| PipelineLayout {
+                incarnation: hosted[0].0,
+                jobs: hosted.iter().filter_map(|(_, job, _)| job.cloned()).collect(),
+                standbys: hosted.iter().filter_map(|(.., standby)| standby.cloned()).collect(),
                 ..PipelineLayout::default()
             };
-            let pipelines = jobs.chunk_by(|a, b| a.0 == b.0).map(pipeline).collect();
+            let pipelines = part.chunk_by(|a, b| a.0 == b.0).map(pipeline).collect();
             let value = Layout { pipelines, workers: vec![worker.clone()], ..Layout::default() };
             entries.insert(format!("on/{}/{index}", worker.id), value.encode_to_vec());
         }
@@ -52,17 +61,18 @@ pub fn join(entries: &Entries) -> Layout {
     let decode = |value: &Vec<u8>| Layout::decode(&**value).ok();
     let workers = entries.get(WORKERS).and_then(decode).unwrap_or_default().workers;
     let by_id: BTreeMap<&String, &WorkerLayout> = workers.iter().map(|w| (&w.id, w)).collect();
-    let mut jobs: BTreeMap<u64, Vec<Job>> = BTreeMap::new();
+    let mut pipelines: BTreeMap<u64, PipelineLayout> = BTreeMap::new();
     for part in entries.values().filter_map(decode) {
         let current = part.workers.iter().filter(|worker| by_id.get(&worker.id) == Some(worker));
         let current: BTreeSet<&String> = current.map(|worker| &worker.id).collect();
-        for pipeline in part.pipelines {
-            let held = pipeline.jobs.into_iter().filter(|job| current.contains(&job.worker));
-            jobs.entry(pipeline.incarnation).or_default().extend(held);
+        for PipelineLayout { incarnation, jobs, standbys, .. } in part.pipelines {
+            let new = || PipelineLayout { incarnation, ..PipelineLayout::default() };
+            let all = pipelines.entry(incarnation).or_insert_with(new);
+            all.jobs.extend(jobs.into_iter().filter(|it| current.contains(&it.worker)));
+            all.standbys.extend(standbys.into_iter().filter(|it| current.contains(&it.worker)));
         }
     }
-    let pipeline = |(incarnation, jobs)| PipelineLayout { incarnation, jobs, ..Default::default() };
-    Layout { pipelines: jobs.into_iter().map(pipeline).collect(), workers, ..Layout::default() }
+    Layout { pipelines: pipelines.into_values().collect(), workers, ..Layout::default() }
 }
 
 /// The transactions that turn `old` into `new`. There is always one, to check the leadership.
@@ -93,4 +103,35 @@ fn pack<T>(
         }
     }
     packs
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn layout(instance_of_b: u64) -> Layout {
+        let worker =
+            |id: &str, instance| WorkerLayout { id: id.into(), instance, ..Default::default() };
+        let pipeline = PipelineLayout {
+            incarnation: 7,
+            jobs: vec![Job { id: 1, worker: "a".into(), ..Job::default() }],
+            standbys: vec![Standby { id: 2, worker: "b".into(), ..Standby::default() }],
+            ..PipelineLayout::default()
+        };
+        let workers = vec![worker("a", 1), worker("b", instance_of_b)];
+        Layout { workers, pipelines: vec![pipeline], ..Layout::default() }
+    }
+
+    #[test]
+    fn a_new_leader_finds_the_jobs_and_the_standbys() {
+        assert_eq!(join(&split(&layout(1))), layout(1));
+    }
+
+    #[test]
+    fn a_standby_of_a_workers_earlier_life_is_left_out() {
+        let mut mixed = split(&layout(1));
+        mixed.insert(WORKERS.to_owned(), split(&layout(2))[WORKERS].clone());
+        let [pipeline] = &join(&mixed).pipelines[..] else { panic!() };
+        assert_eq!((pipeline.jobs.len(), pipeline.standbys.len()), (1, 0));
+    }
 }

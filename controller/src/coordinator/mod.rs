@@ -38,7 +38,7 @@ pub trait Coordinator: Send + Sync {
     /// Ties the cluster to a store, or fails if it is tied to another.
     async fn bind_store(&self, id: u64) -> Result<(), Error>;
 
-    /// The workers and the jobs of the last layout. The rest of it may be missing.
+    /// The workers, the jobs and the standbys of the last layout. The rest of it may be missing.
     async fn layout(&self) -> Result<Layout, Error>;
 
     async fn write_layout(&self, layout: &Layout) -> Result<(), Error>;

@@ -21,6 +21,8 @@ struct Pace {
     coalesce: Micros,
     /// For a frame that says only that time has passed.
     renew: Micros,
+    /// The same from an origin that is idle, which may stay so for days.
+    renew_idle: Micros,
     /// A watermark that moves without the frontier is never acknowledged, so it is repeated.
     refresh: Micros,
 }
@@ -31,6 +33,7 @@ impl Pace {
         Self {
             coalesce: (partitions * MILLISECOND / 4).max(10 * MILLISECOND),
             renew: (partitions * 8 * MILLISECOND).max(10 * MILLISECOND),
+            renew_idle: partitions * 32 * MILLISECOND,
             refresh: (partitions * 32 * MILLISECOND).max(2 * SECOND),
         }
     }
@@ -181,11 +184,12 @@ impl Outbox {
         let out_of_credit = self.last_sent().filter(|_| self.sent < self.chunks.len());
         let progress = out_of_credit.unwrap_or(self.head);
         let unanswered = !self.heard || self.persisted < progress.0;
+        let renew = if progress.1.idle.is_some() { self.pace.renew_idle } else { self.pace.renew };
         let (wait, probe) = match self.told {
             None => return self.tell(None, progress, true, step),
             Some((told, _)) if !self.is_renewal(told, progress) => (self.pace.coalesce, false),
-            Some((told, _)) if told != progress && !unanswered => (self.pace.renew, false),
-            Some((told, _)) if told != progress => (self.pace.renew.min(PROBE), true),
+            Some((told, _)) if told != progress && !unanswered => (renew, false),
+            Some((told, _)) if told != progress => (renew.min(PROBE), true),
             Some(_) if unanswered => (PROBE, true),
             Some(_) if progress.0 == CLOSED => return,
             Some(_) => (self.pace.refresh, false),

@@ -94,6 +94,17 @@ pub enum Event {
     Bounds(Bounds),
 }
 
+impl Event {
+    pub fn rows_in_frame(&self) -> usize {
+        match self {
+            Self::Envelope(Envelope::Frame(frame)) => {
+                frame.messages.as_ref().map_or(0, |it| it.len())
+            }
+            _ => 0,
+        }
+    }
+}
+
 enum Input {
     Source(Box<SourceInput>),
     Transform(Box<TransformInput>),
@@ -403,7 +414,7 @@ impl Job {
         }
     }
 
-    fn is_backlogged(&self) -> bool {
+    pub fn is_backlogged(&self) -> bool {
         match &self.input {
             Input::Source(input) => input.backlog,
             Input::Transform(input) => input.is_backlogged(),

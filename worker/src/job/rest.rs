@@ -9,6 +9,8 @@ use tailrace_model::time::{MILLISECOND, Micros};
 use crate::step::Step;
 
 const TIMES_AS_LONG: Micros = 4;
+/// So much of a commit's time is no sign of load.
+const UNLOADED: Micros = 5 * MILLISECOND;
 
 #[derive(Debug, Clone, Copy)]
 pub struct Rest {
@@ -32,8 +34,9 @@ impl Rest {
 
     pub fn on_finished(&mut self, tick: Micros) {
         if let Some(began_at) = self.began_at.take() {
-            let rest = ((tick - began_at) * TIMES_AS_LONG).clamp(self.shortest, self.longest);
-            self.until = tick + rest;
+            let took = tick - began_at;
+            let rest = ((took - UNLOADED) * TIMES_AS_LONG).max(took);
+            self.until = tick + rest.clamp(self.shortest, self.longest);
         }
     }
 
@@ -54,6 +57,6 @@ mod tests {
             rest.on_finished(millis * MILLISECOND);
             rest.until / MILLISECOND - millis
         };
-        assert_eq!([0, 1, 5, 1000].map(after), [4, 4, 20, 50]);
+        assert_eq!([0, 1, 6, 10, 1000].map(after), [4, 4, 6, 20, 50]);
     }
 }

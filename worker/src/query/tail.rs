@@ -43,7 +43,7 @@ impl Tap {
         let Some(messages) = flow.get(&self.stream) else { return };
         let mut samples = self.samples.lock().unwrap_or_else(PoisonError::into_inner);
         for row in 0..messages.len().min(samples.rows_left) {
-            let json = String::from_utf8_lossy(&row_as_json(&messages.rows, row)).into_owned();
+            let json = shown(&row_as_json(&messages.rows, row));
             let Some(bytes) = samples.bytes_left.checked_sub(json.len()) else {
                 samples.rows_left = 0;
                 break;
@@ -52,6 +52,13 @@ impl Tap {
             samples.bytes_left = bytes;
             samples.rows.push_back(json);
         }
+    }
+}
+
+fn shown(json: &[u8]) -> String {
+    match json.len() {
+        ..=MAX_BYTES => String::from_utf8_lossy(json).into_owned(),
+        bytes => format!(r#"{{"not_shown":"a row of {bytes} bytes; a tail's limit is 1 MiB"}}"#),
     }
 }
 
@@ -92,5 +99,16 @@ impl Taps {
             .filter(|((name, _), _)| name == pipeline)
             .map(|(_, (tap, _))| tap.clone())
             .collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_row_that_could_never_fit_is_named() {
+        assert_eq!(shown(&[b'1'; MAX_BYTES]).len(), MAX_BYTES);
+        assert!(shown(&[b'1'; MAX_BYTES + 1]).contains("a row of 1048577 bytes"));
     }
 }

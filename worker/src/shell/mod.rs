@@ -39,6 +39,10 @@ const LONGEST_SLEEP: Micros = SECOND;
 const POLL: Duration = Duration::from_millis(20);
 /// How many groups of envelopes one turn takes.
 const ENVELOPES_A_TURN: usize = 256;
+/// A backlog that is cut among many partitions comes in small frames, and a turn for each would
+/// cost more than its rows. After a turn with so few, the mail is left to gather for this long.
+const FEW_ROWS: usize = 2048;
+const GATHERING: Duration = Duration::from_millis(20);
 /// Under load a status is this old at most. A quiet job's is always current.
 const STATUS_INTERVAL: Micros = 20 * MILLISECOND;
 
@@ -163,6 +167,7 @@ impl Shell {
             let now = Instant::now();
             self.flow.limit(&mut step, now);
             events.iter().for_each(|event| links.calls.observe(event));
+            let rows: usize = events.iter().map(Event::rows_in_frame).sum();
             events.drain(..).try_for_each(|event| job.handle(event, &mut step))?;
             job.step(&mut step)?;
             self.flow.settle(&job, &mut step, now);
@@ -182,9 +187,17 @@ impl Shell {
             tokio::task::yield_now().await;
             let reader = links.reader.as_mut().filter(|_| job.wants_source());
             let idle = Instant::now();
+            let gathers = rows < FEW_ROWS && job.is_backlogged();
+            let mailbox = &mut links.mailbox;
+            let mail = async {
+                if gathers {
+                    tokio::time::sleep_until((now + GATHERING).into()).await;
+                }
+                mailbox.recv().await
+            };
             tokio::select! {
                 Some(event) = links.events.recv() => events.push(event?),
-                Some(group) = links.mailbox.recv() => events.extend(group.into_iter().map(Event::Envelope)),
+                Some(group) = mail => events.extend(group.into_iter().map(Event::Envelope)),
                 Some(read) = async { reader?.events.recv().await } => events.extend(read),
                 Some(()) = async { links.findings.as_mut()?.changed().await.ok() } => {}
                 Ok(()) = self.orders.changed() => events.extend(self.follow_orders(&links, false)?),

@@ -70,9 +70,9 @@ fn as_a_cluster_would(error: Error) -> Failure {
 fn directory(args: &HostArgs) -> Result<Option<PathBuf>, Failure> {
     let variable = |name| std::env::var_os(name).filter(|value| !value.is_empty());
     let addresses = &args.client.controller;
-    let listed: Vec<String> = addresses.iter().map(ToString::to_string).collect();
-    let controller_is_variable =
-        variable("TAILRACE_CONTROLLER").is_some_and(|value| value == *listed.join(","));
+    let parse = |text: &str| text.split(',').map(|it| it.parse().ok()).collect::<Option<Vec<_>>>();
+    let in_variable = variable("TAILRACE_CONTROLLER").and_then(|value| parse(value.to_str()?));
+    let controller_is_variable = in_variable.as_ref() == Some(addresses);
     let directory_is_variable = variable("TAILRACE_DATA_DIR").map(PathBuf::from) == args.data_dir;
     match (&args.data_dir, addresses.is_empty()) {
         (None, false) => Ok(None),

@@ -177,7 +177,7 @@ fn guarded<T>(
         Ok(Err(error)) => error.to_string(),
         Err(_) => "its data is inconsistent".to_owned(),
     };
-    if let Some(outage) = file.outage() {
+    if let Some(outage) = file.outage(path) {
         return Err(outage);
     }
     Err(Fault::needs_person(

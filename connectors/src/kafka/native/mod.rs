@@ -23,7 +23,6 @@ use tailrace_model::fault::Fault;
 pub use admin::{Edge, Topic};
 pub use fetch::{Fetcher, Message};
 pub use produce::{Producer, Record, Undelivered};
-pub use quota::is_throttled;
 
 use super::failure::Failure;
 use super::settings::Settings;

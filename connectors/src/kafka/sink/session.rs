@@ -11,7 +11,7 @@ use tailrace_model::plan::KafkaSink;
 
 use crate::kafka::cluster::{Cluster, PATIENCE};
 use crate::kafka::failure::{self, Failure};
-use crate::kafka::native::{self, Producer, Record, Role, Undelivered};
+use crate::kafka::native::{Producer, Record, Role, Undelivered};
 use crate::kafka::settings::Settings;
 use crate::sink::SinkContext;
 
@@ -25,6 +25,8 @@ const FIRST_USE_TIMEOUT: Duration = Duration::from_secs(30);
 const ABORT_TIMEOUT: Duration = Duration::from_secs(2);
 /// What librdkafka allocates for each queued message, beside its bytes.
 const MESSAGE_OVERHEAD: usize = 256;
+/// librdkafka walks its queue several times, which is cheap only while that is in cache.
+const MAX_QUEUED: usize = 8192;
 
 pub enum Interrupted {
     /// By produce batch. A transaction can then only be aborted.
@@ -164,7 +166,7 @@ impl Session {
             match self.producer.flush(Duration::from_millis(20)) {
                 0 => break,
                 left if left < waiting => (waiting, since) = (left, Instant::now()),
-                _ if native::is_throttled() => since = Instant::now(),
+                _ if self.cluster.client.is_throttled() => since = Instant::now(),
                 _ if since.elapsed() < TIMEOUT => {}
                 left => {
                     let text = format!("{left} records have had no answer for {TIMEOUT:?}");
@@ -265,6 +267,7 @@ fn producer_settings(
     // Half for bytes and half for their overhead, but always room for the largest record.
     let half = (context.buffer_size / 2).min(1 << 30);
     settings.default("queue.buffering.max.kbytes", half.max(largest) >> 10);
-    settings.default("queue.buffering.max.messages", (half / MESSAGE_OVERHEAD).max(1000));
+    settings
+        .default("queue.buffering.max.messages", (half / MESSAGE_OVERHEAD).clamp(1000, MAX_QUEUED));
     Ok(settings)
 }

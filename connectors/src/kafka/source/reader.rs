@@ -291,9 +291,7 @@ fn fetch_settings(plan: &KafkaSource, context: &SourceContext) -> Result<Setting
     settings.set("fetch.error.backoff.ms", FETCH_ERROR_BACKOFF.as_millis());
     settings.default("check.crcs", true);
     // Trailing markers are passed only when a fetch comes back empty, which takes this long.
-    // Otherwise each producer's request brings a fetch, and each fetch a frame to every consumer.
-    settings.default("fetch.min.bytes", 64 << 10);
-    settings.default("fetch.wait.max.ms", 25);
+    settings.default("fetch.wait.max.ms", 100);
     settings.default("fetch.queue.backoff.ms", 5);
 
     // A third each for queued bytes and for their overhead. The rest is for the fetch that arrives
