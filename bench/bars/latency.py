@@ -18,6 +18,8 @@ from engines.streams import IN_MEMORY
 from uptime import flink, load, pipeline, streams
 
 BAR_MS = (50, 250)
+# The first has one job for each computation, as each peer has one thread.
+OURS = {"tailrace": pipeline.SPEC.with_name("single.yaml"), "tailrace-defaults": None}
 PEERS = ("streams-in-memory", "streams-rocksdb", "flink-heap", "flink-rocksdb")
 
 
@@ -29,8 +31,10 @@ class Round(NamedTuple):
 
 def engine(text: str) -> str:
     name, _, interval = text.partition("@")
-    if text != "tailrace" and not (name in PEERS and interval.isdecimal()):
-        raise ArgumentTypeError(f"write tailrace, or one of {', '.join(PEERS)} with @MILLISECONDS")
+    if text not in OURS and not (name in PEERS and interval.isdecimal()):
+        raise ArgumentTypeError(
+            f"write {' or '.join(OURS)}, or one of {', '.join(PEERS)} with @MILLISECONDS"
+        )
     return text
 
 
@@ -44,7 +48,7 @@ def add_options(parser: ArgumentParser) -> None:
         "--engines",
         nargs="+",
         type=engine,
-        default=["tailrace", "streams-in-memory@50", "flink-rocksdb@500"],
+        default=[*OURS, "streams-in-memory@50", "flink-rocksdb@500"],
         help="a peer's number is its commit interval in milliseconds; default: %(default)s",
     )
     parser.set_defaults(warm_up=40)
@@ -66,7 +70,7 @@ def measure(binary: Path, scratch: Path, options: Namespace) -> list[Figure]:
         if name != "tailrace":
             figures.append(Figure(text, None))
             continue
-        limits = [BAR_MS, *(other[:2] for peer, other in middle.items() if peer != name)]
+        limits = [BAR_MS, *(other[:2] for peer, other in middle.items() if peer not in OURS)]
         passed = all(median <= most[0] and p99 <= most[1] for most in limits)
         figures.append(Figure(f"{text} (at most {BAR_MS[0]}, {BAR_MS[1]} and the peers')", passed))
     return figures
@@ -95,8 +99,8 @@ def start(
 ) -> Callable[[], object]:
     """Gives what waits until the engine has settled."""
     kind, _, interval = name.partition("@")
-    if kind == "tailrace":
-        ours = pipeline.started(binary, kafka, folder, overlay, redundant=False)
+    if kind in OURS:
+        ours = pipeline.started(binary, kafka, folder, OURS[kind], overlay, redundant=False)
         return stack.enter_context(ours).settle
     if kind.startswith("flink"):
         stack.enter_context(flink.started(kafka, folder, int(interval), kind == "flink-heap"))

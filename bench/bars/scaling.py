@@ -13,8 +13,14 @@ from measure import median
 from workloads import Tumbling
 
 MOST = 1.3
-# How many times the events, and the partitions of both the topic and the transform.
-CASES = {"the base": (1, 1), "ten times the events": (10, 1), "ten times the partitions": (1, 10)}
+# How many times the events, and the partitions of both the topic and the transform. Each case is
+# held against the one that it names. In a short run, starting 40 jobs is much of the cost.
+CASES = {
+    "the base": (1, 1, None),
+    "ten times the events": (10, 1, "the base"),
+    "ten times the partitions": (1, 10, "the base"),
+    "ten times both": (10, 10, "ten times the events"),
+}
 
 
 def add_options(parser: ArgumentParser) -> None:
@@ -25,10 +31,11 @@ def add_options(parser: ArgumentParser) -> None:
 
 
 def measure(binary: Path, scratch: Path, options: Namespace) -> list[Figure]:
-    figures, base = [], 0.0
+    figures: list[Figure] = []
+    medians: dict[str, float] = {}
     with broker.started(scratch / "kafka") as kafka:
         arena, overlay = Arena(kafka, scratch), scratch / "partitions.json"
-        for case, (windows, wider) in CASES.items():
+        for case, (windows, wider, base) in CASES.items():
             partitions = broker.PARTITIONS * wider
             setting = {"computations": {"total": {"partitions": partitions}}}
             overlay.write_text(json.dumps({"dynamic_spec": setting}))
@@ -38,11 +45,10 @@ def measure(binary: Path, scratch: Path, options: Namespace) -> list[Figure]:
                 arena.run("tailrace", engine, workload, partitions=partitions)
                 for _ in range(options.rounds)
             ]
-            rate, rates = median(results).cost.rate, [result.cost.rate for result in results]
-            base = base or rate
-            text = (
-                f"{case}: {rate:,.0f} events a CPU-second ({min(rates):,.0f} to {max(rates):,.0f}),"
-                f" {base / rate:.2f} times the cost (at most {MOST})"
-            )
-            figures.append(Figure(text, base / rate <= MOST))
+            rate = medians[case] = median(results).cost.rate
+            least, *_, most = sorted([rate, *(result.cost.rate for result in results)])
+            cost = medians[base or case] / rate
+            text = f"{case}: {rate:,.0f} events a CPU-second ({least:,.0f} to {most:,.0f})"
+            text += f", {cost:.2f} times the cost of {base} (at most {MOST})" if base else ""
+            figures.append(Figure(text, cost <= MOST))
     return figures

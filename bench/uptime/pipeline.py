@@ -55,12 +55,12 @@ class Pipeline:
 
 @contextmanager
 def started(
-    binary: Path, kafka: Broker, folder: Path, overlay: Path | None, redundant: bool = True
+    binary: Path, kafka: Broker, folder: Path, *overlays: Path | None, redundant: bool = True
 ) -> Iterator[Pipeline]:
     """With no redundancy there is one controller, one worker and no standby."""
     spec = folder / SPEC.name
     spec.write_text(SPEC.read_text().replace("${KAFKA}", kafka.address))
-    files = [spec, SPEC.with_name("standbys.yaml") if redundant else None, overlay]
+    files = [spec, SPEC.with_name("standbys.yaml") if redundant else None, *overlays]
     controllers, workers = (2, 3) if redundant else (1, 1)
     with servers.started(binary, folder, controllers, workers) as cluster:
         cluster.call("apply", *(word for file in files if file for word in ("-f", str(file))))

@@ -1,4 +1,7 @@
-"""A short run of tests/chaos. `make chaos` is the long one."""
+"""A short run, of which `make chaos` is the long one.
+
+Its check of progress needs a machine that can outrun the feed, so it runs beside no other test.
+"""
 
 import os
 import subprocess
@@ -10,10 +13,10 @@ HERE = Path(__file__).resolve().parent
 SEED = 15542
 
 
-def test_fifteen_faults_change_no_output(tailrace):
-    options = ["--binary", tailrace.binary, "--seed", str(SEED), "--faults", "15"]
-    command = [sys.executable, HERE.parent / "chaos/main.py", *options]
-    env = os.environ | {"PYTHONPATH": str(HERE)}
+def test_fifteen_faults_change_no_output():
+    options = ["--binary", os.environ["TAILRACE_TEST_BINARY"], "--seed", str(SEED)]
+    command = [sys.executable, HERE / "main.py", *options, "--faults", "15", "--catch-up", "120"]
+    env = os.environ | {"PYTHONPATH": str(HERE.parent / "e2e")}
     with subprocess.Popen(command, env=env, stdout=subprocess.PIPE, text=True) as chaos:
         try:
             report = chaos.stdout.read()

@@ -1,0 +1,4 @@
+dynamic_spec:
+  computations:
+    read: {desired_concurrency: 1}
+    total: {partitions: 1}
