@@ -47,7 +47,8 @@ fn work_and_bytes_follow_the_change_and_not_the_size() {
     assert_eq!(failover.layouts, 1, "{failover:?}");
     assert!(failover.largest_response <= 300 * moved, "{failover:?}");
     assert!(failover.largest_response * 50 < cluster.layout.encoded_len(), "{failover:?}");
-    assert!(failover.etcd_values <= moved + 2, "{failover:?}");
+    // Workers take over its jobs, replace the standbys that those use up, and replace its own.
+    assert!(failover.etcd_values <= 3 * moved + 2, "{failover:?}");
     assert!(failover.reconsidered <= 4 * jobs as u64, "{failover:?}");
 
     // A released worker, which knows no differences, is one layout behind.
