@@ -30,10 +30,11 @@ struct Pace {
 impl Pace {
     fn of(range: KeyRange) -> Self {
         let partitions = (u64::MAX / (range.last - range.first).max(1)).min(1024) as Micros;
+        let renew = (partitions * 8 * MILLISECOND).max(10 * MILLISECOND);
         Self {
             coalesce: (partitions * MILLISECOND / 4).max(10 * MILLISECOND),
-            renew: (partitions * 8 * MILLISECOND).max(10 * MILLISECOND),
-            renew_idle: partitions * 32 * MILLISECOND,
+            renew,
+            renew_idle: (renew * 4).min(2 * SECOND).max(renew),
             refresh: (partitions * 32 * MILLISECOND).max(2 * SECOND),
         }
     }
@@ -184,7 +185,8 @@ impl Outbox {
         let out_of_credit = self.last_sent().filter(|_| self.sent < self.chunks.len());
         let progress = out_of_credit.unwrap_or(self.head);
         let unanswered = !self.heard || self.persisted < progress.0;
-        let renew = if progress.1.idle.is_some() { self.pace.renew_idle } else { self.pace.renew };
+        let is_idle = progress.1.idle.is_some() && !self.clocked;
+        let renew = if is_idle { self.pace.renew_idle } else { self.pace.renew };
         let (wait, probe) = match self.told {
             None => return self.tell(None, progress, true, step),
             Some((told, _)) if !self.is_renewal(told, progress) => (self.pace.coalesce, false),

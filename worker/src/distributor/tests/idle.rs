@@ -25,7 +25,10 @@ fn minute(partitions: u32, marks: impl Fn(Micros) -> Marks) -> (usize, Micros) {
 #[test]
 fn an_idle_origin_sends_no_more_for_having_more_channels() {
     let idle = |as_of| Marks { event: 7, system: as_of, idle: Some(Idle { as_of, hold: END }) };
-    assert_eq!(minute(8, idle), (600, 100 * MILLISECOND));
+    let quiet = |system| Marks { event: 7, system, idle: None };
+    assert_eq!(minute(8, quiet), (600, 100 * MILLISECOND));
+    assert_eq!(minute(8, idle), (200, 300 * MILLISECOND));
+    assert_eq!(minute(100, idle), (30, 2 * SECOND));
     assert_eq!(minute(1000, idle), (8, 8 * SECOND));
     assert_eq!(minute(8, |_| idle(0)), (30, 2 * SECOND));
     assert_eq!(minute(1000, |_| idle(0)), (2, 32 * SECOND));
