@@ -17,7 +17,7 @@ KILLS = 20
 SEED = int(os.environ.get("TAILRACE_TEST_SEED", "1"))
 
 # A machine that finishes one size of input in too few lives goes on to the next.
-SIZES = [200_000, 800_000, 3_200_000]
+SIZES = [320_000, 1_280_000, 5_120_000]
 
 # A bid a millisecond, each up to half a second out of order.
 BIDS = """

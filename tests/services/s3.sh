@@ -27,8 +27,9 @@ JSON
     printf '%s\n' "-$part.port=${ports[at]}" "-$part.port.grpc=${ports[at + 1]}"
     ((at += 2))
   done >flags
+  # Each bucket takes seven volumes.
   printf '%s\n' -s3 -ip=127.0.0.1 -ip.bind=127.0.0.1 -master.telemetry=false -master.peers=none \
-    -master.volumeSizeLimitMB=256 -volume.max=100 -volume.minFreeSpace=0 \
+    -master.volumeSizeLimitMB=256 -volume.max=1000 -volume.minFreeSpace=0 \
     -s3.config=identities.json -s3.port.iceberg=0 "-s3.port.https=${ports[8]}" \
     -s3.cert.file=server.pem -s3.key.file=server.key \
     -filer.localSocket=filer.sock -s3.localSocket=s3.sock >>flags
