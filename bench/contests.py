@@ -63,13 +63,13 @@ def on_bids(workload: type[Workload], least: float, chosen: tuple[Engine, Engine
 
 
 CACHING = streams.Streams(streams.IN_MEMORY | streams.CACHED, suppresses=True, heap="3g")
-ON_CLOSE = streams.Streams(streams.IN_MEMORY, heap="3g")
+ON_CLOSE = partial(streams.Streams, streams.IN_MEMORY)
 
 ON_BIDS = [
-    on_bids(Filter, 2, (flink.Flink(heap="512m"), streams.Streams(heap="256m"))),
-    on_bids(RunningAggregate, 5, (flink.Flink(heap="2g"), CACHING)),
-    on_bids(Tumbling, 5, (flink.Flink(heap="2g"), ON_CLOSE)),
-    on_bids(Hopping, 4, (flink.Flink(heap="2g"), ON_CLOSE)),
+    on_bids(Filter, 2, (flink.Flink(heap="512m"), streams.Streams(heap="128m"))),
+    on_bids(RunningAggregate, 5, (flink.Flink(flink.LARGE_MINI_BATCH, heap="3g"), CACHING)),
+    on_bids(Tumbling, 5, (flink.Flink(heap="1g"), ON_CLOSE(heap="1g"))),
+    on_bids(Hopping, 4, (flink.Flink(heap="2g"), ON_CLOSE(heap="3g"))),
     # The session store in memory searches all of a gap's end times for each event.
     on_bids(Session, 4, (flink.Flink(heap="2g"), streams.Streams())),
 ]

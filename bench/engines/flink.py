@@ -30,6 +30,12 @@ SETTINGS = {
     "taskmanager.memory.managed.size": "1g",
 }
 
+# With a million keys, only so large a batch has the same key often.
+LARGE_MINI_BATCH = {
+    "table.exec.mini-batch.allow-latency": "60s",
+    "table.exec.mini-batch.size": "5000000",
+}
+
 KAFKA = {"connector": "kafka", "properties.bootstrap.servers": "${KAFKA}", "value.format": "json"}
 SINK = KAFKA | {
     "topic": "${OUTPUT}",
@@ -103,6 +109,8 @@ VARIANTS = {
     "flink": Flink(),
     "flink-two-phase": Flink({"table.optimizer.agg-phase-strategy": "TWO_PHASE"}),
     "flink-no-mini-batch": Flink({"table.exec.mini-batch.enabled": "false"}),
+    "flink-large-mini-batch": Flink(LARGE_MINI_BATCH),
+    "flink-less-managed": Flink({"taskmanager.memory.managed.size": "256m"}),
     "flink-two-slots": Flink({"parallelism.default": "2"}),
     "flink-g1": Flink(collector="G1"),
 }

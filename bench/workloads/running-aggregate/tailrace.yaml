@@ -21,3 +21,7 @@ spec:
       output: results
   sinks:
     out: {type: kafka, input: results, resource: kafka, topic: "${OUTPUT}", message_key: auction}
+dynamic_spec:
+  computations:
+    # A key is written once an epoch, as a peer writes it once a batch or a commit.
+    total: {max_batch_interval: 2s}
