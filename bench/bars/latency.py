@@ -48,7 +48,7 @@ def add_options(parser: ArgumentParser) -> None:
         "--engines",
         nargs="+",
         type=engine,
-        default=[*OURS, "streams-in-memory@50", "flink-rocksdb@500"],
+        default=[*OURS, "streams-in-memory@10", "flink-rocksdb@500"],
         help="a peer's number is its commit interval in milliseconds; default: %(default)s",
     )
     parser.set_defaults(warm_up=40)
