@@ -46,9 +46,11 @@ def measure(binary: Path, scratch: Path, options: Namespace) -> list[Figure]:
                 for _ in range(options.rounds)
             ]
             rate = medians[case] = median(results).cost.rate
-            least, *_, most = sorted([rate, *(result.cost.rate for result in results)])
+            rates = [result.cost.rate for result in results]
             cost = medians[base or case] / rate
-            text = f"{case}: {rate:,.0f} events a CPU-second ({least:,.0f} to {most:,.0f})"
+            text = (
+                f"{case}: {rate:,.0f} events a CPU-second ({min(rates):,.0f} to {max(rates):,.0f})"
+            )
             text += f", {cost:.2f} times the cost of {base} (at most {MOST})" if base else ""
             figures.append(Figure(text, cost <= MOST))
     return figures

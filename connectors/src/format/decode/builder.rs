@@ -24,6 +24,7 @@ use super::time::TimeReader;
 pub struct Builder {
     data_type: DataType,
     /// A value that fails half way is in `values`, but is not counted here.
+    /// `nulls` knows it too, but asking that is a call for every value.
     len: usize,
     nulls: NullBufferBuilder,
     pub values: Values,
