@@ -148,8 +148,11 @@ pub fn gather<T: ArrowNativeType>(values: &[T], indices: &[u32]) -> ScalarBuffer
 
 /// Counts only the part of a shared buffer that the batch uses.
 pub fn batch_bytes(rows: &RecordBatch) -> usize {
-    let bytes =
-        |c: &ArrayRef| c.to_data().get_slice_memory_size().unwrap_or(c.get_array_memory_size());
+    let bytes = |c: &ArrayRef| match c.data_type().primitive_width() {
+        // `to_data` allocates, which small frames would notice.
+        Some(width) => width * c.len() + c.nulls().map_or(0, |_| c.len().div_ceil(8)),
+        None => c.to_data().get_slice_memory_size().unwrap_or(c.get_array_memory_size()),
+    };
     rows.columns().iter().map(bytes).sum()
 }
 

@@ -1,6 +1,7 @@
 //! The sending end of a channel.
 
 use std::collections::VecDeque;
+use std::ops::Range;
 use std::sync::Arc;
 
 use tailrace_model::key::KeyRange;
@@ -46,7 +47,8 @@ type Progress = (u64, Marks);
 #[derive(Debug)]
 struct Chunk {
     messages: Messages,
-    bytes: usize,
+    /// Its place among all the bytes that have been pushed.
+    span: Range<u64>,
     progress: Progress,
 }
 
@@ -59,7 +61,7 @@ pub struct Outbox {
     clocked: bool,
     /// Every stretch with rows that is not yet persisted.
     chunks: VecDeque<Chunk>,
-    bytes: usize,
+    pushed_bytes: u64,
     /// How many of `chunks` have been sent.
     sent: usize,
     head: Progress,
@@ -91,7 +93,7 @@ impl Outbox {
             pace: Pace::of(range),
             clocked,
             chunks: VecDeque::new(),
-            bytes: 0,
+            pushed_bytes: 0,
             sent: 0,
             head: (acknowledged, Marks::NONE),
             backlog: false,
@@ -131,7 +133,7 @@ impl Outbox {
     }
 
     pub fn bytes(&self) -> usize {
-        self.bytes
+        self.chunks.front().map_or(0, |first| (self.pushed_bytes - first.span.start) as usize)
     }
 
     pub fn push(
@@ -147,9 +149,9 @@ impl Outbox {
         self.head = (frontier, marks);
         self.backlog = backlog;
         if let Some(messages) = messages.filter(|_| frontier > self.persisted) {
-            let bytes = messages.bytes();
-            self.bytes += bytes;
-            self.chunks.push_back(Chunk { messages, bytes, progress: self.head });
+            let span = self.pushed_bytes..self.pushed_bytes + messages.bytes() as u64;
+            self.pushed_bytes = span.end;
+            self.chunks.push_back(Chunk { messages, span, progress: self.head });
         }
     }
 
@@ -163,9 +165,7 @@ impl Outbox {
         self.credit = ack.credit;
         self.persisted = self.persisted.max(ack.persisted);
         self.consumed = self.consumed.max(ack.consumed);
-        while let Some(chunk) = self.chunks.pop_front_if(|chunk| chunk.progress.0 <= self.persisted)
-        {
-            self.bytes -= chunk.bytes;
+        while self.chunks.pop_front_if(|chunk| chunk.progress.0 <= self.persisted).is_some() {
             self.sent = self.sent.saturating_sub(1);
         }
         if let Some(from) = ack.resend_from {
@@ -210,14 +210,13 @@ impl Outbox {
             return;
         }
         let consumed = self.chunks.partition_point(|chunk| chunk.progress.0 <= self.consumed);
-        let mut unconsumed: usize =
-            self.chunks.range(consumed.min(self.sent)..self.sent).map(|chunk| chunk.bytes).sum();
+        let unconsumed_from = self.chunks[consumed.min(self.sent)].span.start;
         while let Some(chunk) = self.chunks.get(self.sent) {
             // One chunk always goes, whatever the credit, so no size of message can block a channel.
-            if unconsumed > 0 && unconsumed + chunk.bytes > self.credit {
+            let Range { start, end } = chunk.span;
+            if start > unconsumed_from && end - unconsumed_from > self.credit as u64 {
                 break;
             }
-            unconsumed += chunk.bytes;
             self.tell(Some(chunk.messages.clone()), chunk.progress, false, step);
             self.sent += 1;
         }

@@ -10,7 +10,7 @@ use tailrace_connectors::source::{SourceBatch, SourceEvent};
 use tailrace_model::expr::Expression;
 use tailrace_model::fault::Fault;
 use tailrace_model::plan::{Computation, ComputationTuning, EventTime};
-use tailrace_model::time::{self, BEGINNING, END, Micros, SECOND};
+use tailrace_model::time::{self, BEGINNING, DAY, END, Micros};
 use tailrace_proto::{OriginRecord, SourceCheckpoint};
 
 use super::partition::{Partition, Recovered};
@@ -23,7 +23,6 @@ use crate::messages::{Messages, internal};
 use crate::step::Step;
 use crate::swift::{Flow, Swift, Undecoded, bad_records};
 
-const DAY: Micros = 86_400 * SECOND;
 /// Beyond this, the newest checkpoint is replaced, which only makes a replay longer.
 const MAX_CHECKPOINTS: usize = 1024;
 

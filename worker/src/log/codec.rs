@@ -13,7 +13,7 @@ use tailrace_proto::{
 };
 
 use super::{Epoch, Output, Spilled, Spills};
-use crate::messages::read_ipc;
+use crate::messages::{batch_bytes, read_ipc};
 use crate::operator::{Cells, Delta};
 use crate::spill::{Index, Layout, Times};
 
@@ -26,16 +26,21 @@ const MAX_EXPANSION: usize = 256;
 type Error = Box<dyn std::error::Error + Send + Sync>;
 
 pub fn encode(epoch: Epoch) -> Result<Bytes, Error> {
+    let mut packer = Packer::default();
     let record = EpochRecord {
         format_version: if epoch.spilled.is_some() { SPILL_FORMAT } else { FIRST_FORMAT },
-        spill: epoch.spilled.map(encode_spill).transpose()?,
+        spill: epoch.spilled.map(|it| encode_spill(it, &mut packer)).transpose()?,
         range: epoch.range.map(|KeyRange { first, last }| tailrace_proto::KeyRange { first, last }),
         inputs: epoch.inputs,
         watermarks: epoch.watermarks,
-        cells: epoch.delta.cells.iter().map(encode_cells).collect::<Result<_, _>>()?,
+        cells: (epoch.delta.cells.into_iter())
+            .map(|cells| encode_cells(cells, &mut packer))
+            .collect::<Result<_, _>>()?,
         fired_through: epoch.delta.fired_through,
         origins: epoch.origins,
-        outputs: epoch.outputs.into_iter().map(encode_output).collect::<Result<_, _>>()?,
+        outputs: (epoch.outputs.into_iter())
+            .map(|output| encode_output(output, &mut packer))
+            .collect::<Result<_, _>>()?,
     };
     Ok(record.encode_to_vec().into())
 }
@@ -63,8 +68,8 @@ pub fn decode(bytes: Bytes) -> Result<Epoch, Error> {
     })
 }
 
-fn encode_cells(cells: &Cells) -> Result<CellBatch, Error> {
-    Ok(CellBatch { space: cells.space, columns: Some(encode_columns(&cells.cells)?) })
+fn encode_cells(cells: Cells, packer: &mut Packer) -> Result<CellBatch, Error> {
+    Ok(CellBatch { space: cells.space, columns: Some(packer.pack(&cells.cells)?) })
 }
 
 fn decode_cells(cells: CellBatch) -> Result<Cells, Error> {
@@ -73,11 +78,13 @@ fn decode_cells(cells: CellBatch) -> Result<Cells, Error> {
 
 fn encode_spill(
     Spilled { due, layouts, key_bytes, spills }: Spilled,
+    packer: &mut Packer,
 ) -> Result<SpillRecord, Error> {
-    let layout = |it: &Layout| Ok(SpillLayout { id: it.id, cells: Some(encode_cells(&it.cells)?) });
+    let layout =
+        |Layout { id, cells }| Ok(SpillLayout { id, cells: Some(encode_cells(cells, packer)?) });
     Ok(SpillRecord {
         due: due.iter().map(|(index, time)| SpillDue { index: index as u32, time }).collect(),
-        layouts: layouts.iter().map(layout).collect::<Result<_, Error>>()?,
+        layouts: layouts.into_iter().map(layout).collect::<Result<_, Error>>()?,
         key_bytes: key_bytes as u64,
         as_of: if let Some(Spills::Own { as_of }) = spills { as_of } else { 0 },
     })
@@ -99,7 +106,7 @@ fn decode_spill(record: SpillRecord) -> Result<Spilled, Error> {
     })
 }
 
-fn encode_output(output: Output) -> Result<OutputBatch, Error> {
+fn encode_output(output: Output, packer: &mut Packer) -> Result<OutputBatch, Error> {
     let (schema, mut columns, _) = output.rows.into_parts();
     let mut fields = schema.fields().to_vec();
     fields.push(Arc::new(Field::new("", DataType::Int64, false)));
@@ -110,7 +117,7 @@ fn encode_output(output: Output) -> Result<OutputBatch, Error> {
         stream: output.stream,
         first_position: output.first_position,
         system_time: output.system_time,
-        columns: Some(encode_columns(&rows)?),
+        columns: Some(packer.pack(&rows)?),
     })
 }
 
@@ -132,11 +139,27 @@ fn decode_output(output: OutputBatch) -> Result<Output, Error> {
     })
 }
 
-fn encode_columns(rows: &RecordBatch) -> Result<Columns, Error> {
-    let buffer = Vec::with_capacity(crate::messages::batch_bytes(rows) * 9 / 8 + 2048);
-    let mut writer = StreamWriter::try_new(buffer, rows.schema_ref())?;
-    writer.write(rows)?;
-    Ok(Columns { lz4_ipc: lz4_flex::block::compress_prepend_size(&writer.into_inner()?).into() })
+/// Room that a record's batches share, so that it stays in the processor's cache.
+#[derive(Default)]
+struct Packer {
+    ipc: Vec<u8>,
+    block: Vec<u8>,
+}
+
+impl Packer {
+    /// An LZ4 block, after its size unpacked.
+    fn pack(&mut self, rows: &RecordBatch) -> Result<Columns, Error> {
+        let Self { ipc, block } = self;
+        ipc.clear();
+        ipc.reserve(batch_bytes(rows) * 9 / 8 + 2048);
+        let mut writer = StreamWriter::try_new(&mut *ipc, rows.schema_ref())?;
+        writer.write(rows)?;
+        writer.finish()?;
+        block.resize(block.len().max(lz4_flex::block::get_maximum_output_size(ipc.len())), 0);
+        let length = lz4_flex::block::compress_into(ipc, block)?;
+        let size = u32::try_from(ipc.len())?.to_le_bytes();
+        Ok(Columns { lz4_ipc: [&size, &block[..length]].concat().into() })
+    }
 }
 
 fn decode_columns(columns: Option<Columns>) -> Result<RecordBatch, Error> {

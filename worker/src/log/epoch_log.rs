@@ -13,7 +13,6 @@ use tokio::sync::watch;
 use super::{Epoch, codec};
 use crate::backoff::Backoff;
 use crate::messages::internal;
-use crate::operator::Delta;
 use crate::spill::Table;
 
 #[derive(Clone)]
@@ -66,25 +65,13 @@ impl EpochLog {
     pub async fn compact(
         &self,
         as_of: u64,
-        mut copy: Epoch,
+        copy: Epoch,
         table: Option<Table>,
     ) -> Result<(), Fault> {
         if let Some(table) = table {
             table.settle(self).await?;
         }
-        let cells = std::mem::take(&mut copy.delta.cells);
-        let outputs = std::mem::take(&mut copy.outputs);
-        let part = || Epoch { range: copy.range, ..Epoch::default() };
-        let mut parts: Vec<Epoch> = cells
-            .into_iter()
-            .map(|cells| Epoch {
-                delta: Delta { cells: vec![cells], fired_through: None },
-                ..part()
-            })
-            .chain(outputs.into_iter().map(|output| Epoch { outputs: vec![output], ..part() }))
-            .collect();
-        parts.insert(0, copy);
-
+        let parts = copy.into_parts();
         let copy = CompactedCopy { lease: self.lease, as_of, parts: parts.len() as u32 };
         for (index, part) in (0..).zip(parts) {
             let part = codec::encode(part).map_err(internal)?;

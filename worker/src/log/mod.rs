@@ -11,6 +11,8 @@ pub use cursor::Lost;
 pub use epoch_log::EpochLog;
 pub use follower::{End, Follower, only_keys, outdated_shadow};
 
+use std::mem;
+
 use arrow::array::RecordBatch;
 use arrow::buffer::ScalarBuffer;
 use tailrace_model::key::KeyRange;
@@ -23,6 +25,8 @@ use crate::spill::{Layout, Table, Times};
 
 /// What every record costs to keep and to replay, however little it holds.
 const RECORD_WEIGHT: usize = 4 << 10;
+/// About how much of a compacted copy is written in one call, before compression.
+const PART_BYTES: usize = 4 << 20;
 
 /// What one record holds, or a whole compacted copy.
 #[derive(Default)]
@@ -83,6 +87,26 @@ impl Epoch {
     pub fn weight(&self) -> usize {
         let cells: usize = self.delta.cells.iter().map(|cells| batch_bytes(&cells.cells)).sum();
         RECORD_WEIGHT + cells + self.outputs.iter().map(Output::bytes).sum::<usize>()
+    }
+
+    /// A compacted copy as records: what is not a batch, then the cells, then the outputs.
+    fn into_parts(mut self) -> Vec<Self> {
+        let (cells, outputs) = (mem::take(&mut self.delta.cells), mem::take(&mut self.outputs));
+        let range = self.range;
+        let part = || Self { range, ..Self::default() };
+        let (mut parts, mut room) = (vec![self], 0_usize);
+        for cells in cells {
+            let bytes = batch_bytes(&cells.cells);
+            if bytes >= room {
+                parts.push(part());
+                room = PART_BYTES;
+            }
+            room = room.saturating_sub(bytes);
+            let last = parts.len() - 1;
+            parts[last].delta.cells.push(cells);
+        }
+        parts.extend(outputs.into_iter().map(|output| Self { outputs: vec![output], ..part() }));
+        parts
     }
 }
 

@@ -3,6 +3,9 @@
 //! A group is what gives one result: a key, a key in a window or a slice, or a session. Its owner
 //! knows which slot is which.
 
+use arrow::util::bit_iterator::BitIndexU32Iterator;
+use arrow::util::bit_util::set_bit;
+
 use super::accumulator::Accumulator;
 use super::distinct::DistinctValues;
 use super::index::{Move, Slot, next_slot};
@@ -185,20 +188,14 @@ impl Groups {
 
     fn touched_in_order(&self) -> Vec<Slot> {
         let mut touched = self.touched.clone();
-        let words = (self.stored as usize).div_ceil(64);
-        if words > touched.len() {
+        if self.stored as usize / 64 >= touched.len() {
             touched.sort_unstable();
             return touched;
         }
         // So many are sorted sooner by way of a bit for each slot.
-        let mut bits = vec![0_u64; words];
-        touched.drain(..).for_each(|slot| bits[slot as usize / 64] |= 1 << (slot % 64));
-        for (first, mut word) in (0..).step_by(64).zip(bits) {
-            while word != 0 {
-                touched.push(first + word.trailing_zeros());
-                word &= word - 1;
-            }
-        }
+        let mut bits = vec![0_u8; (self.stored as usize).div_ceil(8)];
+        touched.drain(..).for_each(|slot| set_bit(&mut bits, slot as usize));
+        touched.extend(BitIndexU32Iterator::new(&bits, 0, self.stored as usize));
         touched
     }
 

@@ -154,8 +154,11 @@ impl KeyIndex {
             }
             // Where the table looks first. Were that to change, only speed would suffer.
             let mask = self.table.num_buckets().wrapping_sub(1);
-            let buckets = ahead[..count].iter().map(|next| next.3 as usize & mask);
-            black_box(buckets.fold(0, |n, at| n ^ self.table.get_bucket(at).map_or(0, |e| e.1)));
+            let mut entries = [None; READ_AHEAD];
+            for (entry, next) in entries.iter_mut().zip(&ahead[..count]) {
+                *entry = self.table.get_bucket(next.3 as usize & mask);
+            }
+            black_box(black_box(&entries).iter().flatten().fold(0, |n, entry| n ^ entry.1));
             for &(from, key, digest, hash) in &ahead[..count] {
                 moves.push(Move { from, to: self.insert_digested(key, digest, hash) });
             }

@@ -6,12 +6,11 @@ use chrono::format::{Fixed, Item, Parsed, StrftimeItems};
 use chrono::{DateTime, NaiveDate, NaiveTime, Offset, TimeDelta, TimeZone};
 use chrono_tz::Tz;
 use tailrace_model::schema::{Column, TimestampUnit};
-use tailrace_model::time::{MILLISECOND, Micros, SECOND};
+use tailrace_model::time::{DAY, MILLISECOND, Micros, SECOND};
 
 use super::number::{NumberError, Scaled, plain_integer, scaled, split_digits};
 use super::problem::Problem;
 
-const DAY: Micros = 86_400 * SECOND;
 /// 0001-01-01 to 9999-12-31: what RFC 3339, databases and the SDKs' languages can all hold.
 const YEARS: RangeInclusive<Micros> = -719_162 * DAY..=2_932_897 * DAY - 1;
 /// Where the seconds of 2001 to 2096 land when they are read as milliseconds.

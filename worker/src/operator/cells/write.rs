@@ -12,7 +12,8 @@ use crate::operator::groups::{Gathered, Groups};
 use crate::operator::index::{Arena, Slot};
 use crate::operator::shape::Shape;
 
-const BATCH_BYTES: usize = 4 << 20;
+/// A batch is built, serialised and compressed within the processor's cache.
+const BATCH_BYTES: usize = 256 << 10;
 /// What a row's head takes beside its key, and about what an accumulator takes.
 const FIELD_BYTES: usize = 20;
 
