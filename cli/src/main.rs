@@ -39,7 +39,7 @@ fn execute(command: Command) -> Result<(), Failure> {
         Command::Controller(args) => server::serve(runtime()?, server::controller::run(args)),
         Command::Worker(args) => server::serve(runtime()?, server::worker::run(args)),
         Command::Validate { spec, connect } => validate::validate(&spec, connect),
-        Command::Render { spec } => console::print(&spec_files::load(&spec)?.document.to_yaml()),
+        Command::Render { spec } => console::print(&spec_files::load(&spec)?.document.to_file()),
         Command::Schema => console::print(&tailrace_model::spec::json_schema()),
         Command::Completions { shell } => {
             let mut script = Vec::new();

@@ -72,7 +72,7 @@ api! {
 
     Read fn get_spec(session, request: GetSpecRequest) -> GetSpecResponse {
         let stored = session.leader().find(&request.name)?.1.record.clone();
-        let yaml = record::document(&request.name, record::accepted(&stored))?.to_yaml();
+        let yaml = record::document(&request.name, record::accepted(&stored))?.to_file();
         Ok(GetSpecResponse { yaml, version: stored.version })
     }
 

@@ -65,6 +65,14 @@ def completed(tailrace):
     return spec, tailrace.folder / "good"
 
 
+def test_a_data_directory_overrides_a_controller_in_the_environment(tailrace):
+    _, good = completed(tailrace)
+    for number, address in enumerate(["127.0.0.1:1", "http://127.0.0.1:1"]):
+        tailrace.env["TAILRACE_CONTROLLER"] = address
+        tailrace.call("export", "test", f"{number}.snapshot", *LOCAL)
+        assert (tailrace.folder / f"{number}.snapshot").stat().st_size == good.stat().st_size
+
+
 def test_a_bad_file_is_refused_before_anything_is_written(tailrace, out):
     spec, good = completed(tailrace)
     assert stat.S_IMODE(good.stat().st_mode) == 0o600

@@ -121,6 +121,13 @@ impl Document {
     }
 
     /// A spec file that loads as this document.
+    pub fn to_file(&self) -> String {
+        // Indentation must not take a spec past the limit. JSON is YAML too.
+        let yaml = self.to_yaml();
+        if yaml.len() > MAX_SPEC_BYTES { self.to_json() } else { yaml }
+    }
+
+    /// A value a line, however long that makes it.
     pub fn to_yaml(&self) -> String {
         // The emitter follows YAML 1.1, where these two characters end a line. JSON is YAML too.
         let json = self.tree.to_json();

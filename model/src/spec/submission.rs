@@ -2,7 +2,7 @@
 
 use serde_json::{Map, Value as Json};
 
-use super::{Diagnostics, Document, MAX_SPEC_BYTES, SpecFile, tree::Value};
+use super::{Diagnostics, Document, SpecFile, tree::Value};
 use crate::plan::Plan;
 
 const SPEC: &str = "spec";
@@ -21,9 +21,7 @@ impl Document {
         if has(&document, SPEC) {
             Plan::new(&document)?;
         }
-        // Indentation must not take a spec past the limit. JSON is YAML too.
-        let yaml = document.to_yaml();
-        Ok(if yaml.len() > MAX_SPEC_BYTES { document.to_json() } else { yaml })
+        Ok(document.to_file())
     }
 }
 

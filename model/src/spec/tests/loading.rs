@@ -220,9 +220,20 @@ fn the_server_refuses_an_unexpanded_variable() {
     assert!(Document::from_json(r#"{"name": "#).is_err());
 }
 
+#[test]
+fn a_spec_that_indentation_takes_past_the_limit_is_written_so_that_it_loads() {
+    let values = vec!["x"; 100_000].join(",");
+    let source =
+        format!("{{type: file, path: a.csv, format: {{type: csv, null_values: [{values}]}}}}");
+    let text = format!("{{name: a, spec: {{computations: {{read: {{source: {source}}}}}}}}}");
+    let document = load_bytes(&[text.as_bytes()]).unwrap().document;
+    assert!(document.to_yaml().len() > MAX_SPEC_BYTES);
+    assert_round_trips(&document);
+}
+
 pub fn assert_round_trips(document: &Document) {
     assert_eq!(&Document::from_json(&document.to_json()).unwrap(), document);
-    assert_eq!(&load_bytes(&[document.to_yaml().as_bytes()]).unwrap().document, document);
+    assert_eq!(&load_bytes(&[document.to_file().as_bytes()]).unwrap().document, document);
 }
 
 #[test]
