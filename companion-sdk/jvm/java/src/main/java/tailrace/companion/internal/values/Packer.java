@@ -152,7 +152,9 @@ public final class Packer {
   }
 
   private void decimal(BigDecimal value) {
-    int scale = Math.max(0, Math.min(value.scale(), DECIMAL_DIGITS));
+    // Zeros past the 38th digit or place can go without changing the number.
+    long wholeDigits = Math.max(0, (long) value.precision() - value.scale());
+    int scale = (int) Math.max(0, Math.min(value.scale(), DECIMAL_DIGITS - wholeDigits));
     BigDecimal exact = Numbers.toDecimal(value, DECIMAL_DIGITS, scale);
     if (exact == null) {
       throw new Misfit(value, "a decimal of at most 38 digits and 38 places");

@@ -50,6 +50,12 @@ class EntriesTest {
   }
 
   @Test
+  void aDecimalLosesOnlyTheZerosPastItsLastDigit() {
+    BigDecimal price = new BigDecimal("123.45");
+    assertEquals(encode(price.setScale(35)), encode(price.setScale(40)));
+  }
+
+  @Test
   void numbersAndTimesSurviveAroundEveryPowerOfTwo() {
     for (int shift = 0; shift < Long.SIZE; shift++) {
       for (long number :
