@@ -213,6 +213,16 @@ def test_a_batch_is_handled_again_without_its_rejected_rows(wrap):
     assert run.rejected == [({"key": "b", "n": -2}, "test:1:0 of b")]
 
 
+def test_a_batchs_rows_come_in_the_order_of_their_causes():
+    def handle(_, ctx):
+        ctx.emit("out", pa.table({"n": [4, 1]}), [1, 0])
+        ctx.emit("out", pa.table({"n": [3, 2]}), [0, 0])
+
+    run = harness(handle, by="batch")
+    run.send("in", {}, {})
+    assert numbers(run) == [1, 3, 2, 4]
+
+
 @pytest.mark.parametrize(
     ("lineage", "problem"),
     [

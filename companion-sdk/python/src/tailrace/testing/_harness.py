@@ -223,10 +223,7 @@ class Harness:
             raise FunctionError(response.failure.error)
         outcome = response.outcome
 
-        for output in outcome.outputs:
-            for batch in pa.ipc.open_stream(output.rows):
-                columns = Columns(batch)
-                self._outputs[output.stream] += [dict(Row(columns, i)) for i in range(len(batch))]
+        self._commit_outputs(outcome.outputs, len(sent))
         keys = list(places)
         for place, state in zip(outcome.changed_keys, outcome.states, strict=True):
             self._states[keys[place]] = state
@@ -278,6 +275,17 @@ class Harness:
             if self._key_stream.names:
                 work.keys = _table(self._key_stream, [self._keys[key] for key in places])
         return work
+
+    def _commit_outputs(self, outputs: Iterable[wire.Output], messages: int) -> None:
+        """A row's cause gives it its place. Timers are numbered after messages, but come first."""
+        emitted: list[tuple[int, str, dict[str, Any]]] = []
+        for output in outputs:
+            batches = map(Columns, pa.ipc.open_stream(output.rows))
+            rows = (dict(Row(columns, i)) for columns in batches for i in range(len(columns.batch)))
+            for cause, row in zip(output.lineage, rows, strict=True):
+                emitted.append((cause, output.stream, row))
+        for _, stream, row in sorted(emitted, key=lambda one: (one[0] < messages, one[0])):
+            self._outputs[stream].append(row)
 
     def _change_timer(self, change: wire.TimerChange, key: str, cause_time: int) -> None:
         timer = change.at, change.clock, change.tag, key
