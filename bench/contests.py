@@ -63,6 +63,7 @@ def on_bids(workload: type[Workload], least: float, chosen: tuple[Engine, Engine
 
 
 CACHING = streams.Streams(streams.IN_MEMORY | streams.CACHED, suppresses=True, heap="3g")
+CACHED_ROCKSDB = streams.Streams(streams.CACHED, suppresses=True, heap="2g")
 ON_CLOSE = partial(streams.Streams, streams.IN_MEMORY)
 
 ON_BIDS = [
@@ -71,7 +72,7 @@ ON_BIDS = [
     on_bids(Tumbling, 5, (flink.Flink(heap="1g"), ON_CLOSE(heap="1g"))),
     on_bids(Hopping, 4, (flink.Flink(heap="2g"), ON_CLOSE(heap="3g"))),
     # The session store in memory searches all of a gap's end times for each event.
-    on_bids(Session, 4, (flink.Flink(heap="2g"), streams.Streams())),
+    on_bids(Session, 4, (flink.Flink(heap="2g"), CACHED_ROCKSDB)),
 ]
 
 CONTESTS = {
