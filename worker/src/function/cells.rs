@@ -11,11 +11,10 @@ use tailrace_model::time::Micros;
 use tailrace_proto::companion::Clock;
 
 use super::TimerId;
-use crate::operator::Cells;
+use crate::operator::{BATCH_BYTES, Cells};
 
 const STATES: u32 = 5;
 pub const TIMERS: u32 = 6;
-const BATCH_BYTES: usize = 4 << 20;
 const ROW_BYTES: usize = 32;
 
 pub enum Cell<'a> {

@@ -16,8 +16,6 @@ use crate::log::{Commit, End, Epoch, Output};
 use crate::step::Step;
 use crate::swift::{Flow, Place};
 
-/// The log is compacted once it is this many times the hot set, and at least `min_log` bytes.
-const LOG_FACTOR: usize = 2;
 /// Storing an acknowledgement only shortens a replay, so alone it is not worth a prompt commit.
 const STORE_ACKNOWLEDGEMENTS: Micros = SECOND;
 
@@ -33,11 +31,17 @@ impl Recovered {
     /// Takes from `epoch` what concerns origins.
     pub fn apply(&mut self, epoch: &mut Epoch, is_copy: bool) {
         self.weight += if is_copy { 0 } else { epoch.weight() };
+        let is_newly_acknowledged = epoch.origins.iter().any(|new| {
+            self.origins.get(&new.lane).is_none_or(|old| old.acknowledged != new.acknowledged)
+        });
         self.origins.extend(epoch.origins.drain(..).map(|origin| (origin.lane.clone(), origin)));
         self.outputs.append(&mut epoch.outputs);
-        let origins = &self.origins;
-        self.outputs
-            .retain(|o| origins.get(&o.lane).is_none_or(|origin| o.end() > origin.acknowledged));
+        // Behind a stalled consumer outputs pile up, and each record would go through them all.
+        if is_newly_acknowledged {
+            let origins = &self.origins;
+            self.outputs
+                .retain(|o| origins.get(&o.lane).is_none_or(|at| o.end() > at.acknowledged));
+        }
     }
 
     /// The job that writes the log has compacted it.
@@ -247,7 +251,8 @@ impl Partition {
     pub fn wants_copy(&self, state_bytes: usize) -> bool {
         let hot =
             state_bytes + self.origins.iter().map(|origin| origin.outputs.bytes()).sum::<usize>();
-        let is_due = self.is_dependent || self.weight >= self.min_log.max(hot * LOG_FACTOR);
+        let is_due =
+            self.is_dependent || self.weight >= self.min_log.max(longest_log(self.id, hot));
         is_due && !self.compacting && !self.is_pinned
     }
 
@@ -270,5 +275,25 @@ impl Partition {
 
     pub fn on_compacted(&mut self) {
         (self.compacting, self.is_dependent) = (false, false);
+    }
+}
+
+/// About twice the hot set. Evenly loaded partitions would otherwise all hold a copy at once.
+fn longest_log(partition: u64, hot: usize) -> usize {
+    // Five and eight share no factor, so neighbours land far apart.
+    let eighths = (partition % 8 * 5 % 8) as usize;
+    hot + hot / 2 + hot / 8 * eighths
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn neighbouring_partitions_compact_at_different_lengths() {
+        let mut lengths: Vec<_> = (3..11).map(|partition| longest_log(partition, 800)).collect();
+        assert!(lengths.windows(2).all(|pair| pair[0].abs_diff(pair[1]) >= 300));
+        lengths.sort_unstable();
+        assert_eq!(lengths, [1200, 1300, 1400, 1500, 1600, 1700, 1800, 1900]);
     }
 }

@@ -92,21 +92,34 @@ impl Epoch {
     /// A compacted copy as records: what is not a batch, then the cells, then the outputs.
     fn into_parts(mut self) -> Vec<Self> {
         let (cells, outputs) = (mem::take(&mut self.delta.cells), mem::take(&mut self.outputs));
-        let range = self.range;
-        let part = || Self { range, ..Self::default() };
-        let (mut parts, mut room) = (vec![self], 0_usize);
+        let mut parts = Parts { range: self.range, parts: vec![self], room: 0 };
         for cells in cells {
-            let bytes = batch_bytes(&cells.cells);
-            if bytes >= room {
-                parts.push(part());
-                room = PART_BYTES;
-            }
-            room = room.saturating_sub(bytes);
-            let last = parts.len() - 1;
-            parts[last].delta.cells.push(cells);
+            parts.with_room(batch_bytes(&cells.cells)).delta.cells.push(cells);
         }
-        parts.extend(outputs.into_iter().map(|output| Self { outputs: vec![output], ..part() }));
-        parts
+        for output in outputs {
+            parts.with_room(output.bytes()).outputs.push(output);
+        }
+        parts.parts
+    }
+}
+
+/// The records of a compacted copy, as they are filled.
+struct Parts {
+    range: Option<KeyRange>,
+    parts: Vec<Epoch>,
+    /// In the last.
+    room: usize,
+}
+
+impl Parts {
+    fn with_room(&mut self, bytes: usize) -> &mut Epoch {
+        if bytes >= self.room {
+            self.parts.push(Epoch { range: self.range, ..Epoch::default() });
+            self.room = PART_BYTES;
+        }
+        self.room = self.room.saturating_sub(bytes);
+        let last = self.parts.len() - 1;
+        &mut self.parts[last]
     }
 }
 
@@ -117,5 +130,47 @@ impl Output {
 
     pub fn bytes(&self) -> usize {
         batch_bytes(&self.rows) + size_of_val(&*self.event_times)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use arrow::array::{ArrayRef, Int64Array};
+
+    use super::*;
+    use crate::operator::Cells;
+
+    fn batch(bytes: usize) -> RecordBatch {
+        let column: ArrayRef = Arc::new(Int64Array::from(vec![0; bytes / 8]));
+        RecordBatch::try_from_iter([("n", column)]).unwrap()
+    }
+
+    #[test]
+    fn a_copy_fills_each_part_in_order_and_gives_a_large_batch_its_own() {
+        let third = PART_BYTES * 3 / 10;
+        let sizes = [third, third, third, third, 2 * PART_BYTES, third];
+        let mut copy = Epoch { origins: vec![OriginRecord::default()], ..Epoch::default() };
+        copy.delta.cells =
+            (0..).zip(sizes).map(|(space, bytes)| Cells { space, cells: batch(bytes) }).collect();
+        copy.outputs.extend((0..100).map(|first_position| Output {
+            lane: String::new(),
+            stream: "out".into(),
+            first_position,
+            system_time: 0,
+            rows: batch(8),
+            event_times: vec![0].into(),
+        }));
+
+        let parts = copy.into_parts();
+        let spaces: Vec<Vec<u32>> =
+            parts.iter().map(|part| part.delta.cells.iter().map(|c| c.space).collect()).collect();
+        assert_eq!(spaces, [vec![], vec![0, 1, 2], vec![3], vec![4], vec![5]]);
+        assert!(parts[4].outputs.iter().map(|output| output.first_position).eq(0..100));
+        assert_eq!(
+            parts.iter().map(|part| part.origins.len()).collect::<Vec<_>>(),
+            [1, 0, 0, 0, 0]
+        );
     }
 }

@@ -26,6 +26,9 @@ pub use index::Arena;
 pub(crate) use index::KeyIndex;
 use shape::Shape;
 
+/// A batch of cells is built, serialised and compressed within the processor's cache.
+pub(crate) const BATCH_BYTES: usize = 256 << 10;
+
 /// The operator of one partition of `aggregate`, with no state yet.
 pub fn for_aggregate(aggregate: &Aggregate) -> Box<dyn Operator> {
     for_shape(Shape::of(aggregate), aggregate.window)
@@ -121,7 +124,7 @@ pub trait Operator: Send {
 
     fn take_delta(&mut self) -> Result<Delta, String>;
 
-    /// All state, in batches of a few megabytes. Called only just after `take_delta`.
+    /// All state, in batches of about `BATCH_BYTES`. Called only just after `take_delta`.
     fn snapshot(&self) -> Result<Delta, String>;
 
     /// Applies a stored delta or part of a snapshot, leaving nothing dirty.

@@ -223,8 +223,7 @@ fn the_server_refuses_an_unexpanded_variable() {
 #[test]
 fn a_spec_that_indentation_takes_past_the_limit_is_written_so_that_it_loads() {
     let values = vec!["x"; 100_000].join(",");
-    let source =
-        format!("{{type: file, path: a.csv, format: {{type: csv, null_values: [{values}]}}}}");
+    let source = format!("{{type: file, path: a.csv, format: csv, null_values: [{values}]}}");
     let text = format!("{{name: a, spec: {{computations: {{read: {{source: {source}}}}}}}}}");
     let document = load_bytes(&[text.as_bytes()]).unwrap().document;
     assert!(document.to_yaml().len() > MAX_SPEC_BYTES);

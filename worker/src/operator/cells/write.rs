@@ -7,13 +7,11 @@ use arrow::buffer::BooleanBuffer;
 use tailrace_model::time::Micros;
 
 use super::{Cell, Extent, HEAD, SPAN, Spaces};
-use crate::operator::Cells;
 use crate::operator::groups::{Gathered, Groups};
 use crate::operator::index::{Arena, Slot};
 use crate::operator::shape::Shape;
+use crate::operator::{BATCH_BYTES, Cells};
 
-/// A batch is built, serialised and compressed within the processor's cache.
-const BATCH_BYTES: usize = 256 << 10;
 /// What a row's head takes beside its key, and about what an accumulator takes.
 const FIELD_BYTES: usize = 20;
 

@@ -100,7 +100,7 @@ fn sessions() {
 }
 
 #[test]
-fn large_state_comes_in_batches_of_a_few_megabytes() {
+fn large_state_comes_in_small_batches() {
     let text = Some(ColumnType::String);
     let calls = [("max(s)", Max, text.clone()), ("count(distinct s)", CountDistinct, text)];
     let mut running = operator(None, &[ColumnType::Int64], &calls);
@@ -111,7 +111,7 @@ fn large_state_comes_in_batches_of_a_few_megabytes() {
     assert!(running.memory() > 20_000_000);
 
     let snapshot = running.snapshot().unwrap();
-    assert!(snapshot.cells.iter().all(|cells| cells.cells.num_rows() < 50));
+    assert!(snapshot.cells.iter().all(|cells| cells.cells.num_rows() <= 3));
     let mut restored = operator(None, &[ColumnType::Int64], &calls);
     restored.restore(snapshot).unwrap();
     assert_eq!(restored.cell_count(), 200);
