@@ -1,5 +1,6 @@
 """The Kafka broker that every engine reads from and writes to."""
 
+import time
 from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
@@ -33,6 +34,17 @@ class Broker:
     def create(self, topic: str, partitions: int = PARTITIONS) -> None:
         admin = AdminClient({"bootstrap.servers": self.address, "log_level": 3})
         admin.create_topics([NewTopic(topic, partitions, 1)])[topic].result(TIMEOUT)
+        # The controller answers before the broker leads the new partitions.
+        deadline = time.monotonic() + TIMEOUT
+        with closing(self.consumer("read_uncommitted")) as consumer:
+            while True:
+                try:
+                    end_offsets(consumer, topic, partitions)
+                    return
+                except KafkaException:
+                    if time.monotonic() > deadline:
+                        raise
+                    time.sleep(0.05)
 
     def delete(self, topic: str) -> None:
         """With the topics whose names begin with its own and a dash."""
@@ -112,9 +124,9 @@ class Broker:
         return count
 
 
-def end_offsets(consumer: Consumer, topic: str) -> int:
+def end_offsets(consumer: Consumer, topic: str, count: int = PARTITIONS) -> int:
     """The sum of the partitions' end offsets."""
-    partitions = (TopicPartition(topic, number) for number in range(PARTITIONS))
+    partitions = (TopicPartition(topic, number) for number in range(count))
     return sum(consumer.get_watermark_offsets(partition, TIMEOUT)[1] for partition in partitions)
 
 

@@ -63,7 +63,7 @@ def on_bids(workload: type[Workload], least: float, chosen: tuple[Engine, Engine
 
 
 CACHING = streams.Streams(streams.IN_MEMORY | streams.CACHED, suppresses=True, heap="3g")
-CACHED_ROCKSDB = streams.Streams(streams.CACHED, suppresses=True, heap="2g")
+CACHED_ROCKSDB = streams.Streams(streams.CACHED, suppresses=True, heap="4g")
 ON_CLOSE = partial(streams.Streams, streams.IN_MEMORY)
 
 ON_BIDS = [

@@ -1,10 +1,11 @@
 """Runs an engine's processes and measures them from outside, the same way for every engine."""
 
 import os
+import statistics
 import subprocess
 import time
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from broker import Broker, end_offsets
@@ -41,7 +42,10 @@ class Result(NamedTuple):
 
 
 def median(results: list[Result]) -> Result:
-    return sorted(results, key=lambda result: result.cost.rate)[(len(results) - 1) // 2]
+    """The run with the median rate, and the median of all the runs' peaks."""
+    middle = sorted(results, key=lambda result: result.cost.rate)[(len(results) - 1) // 2]
+    peak = statistics.median_low(result.cost.peak_rss_bytes for result in results)
+    return middle._replace(cost=replace(middle.cost, peak_rss_bytes=peak))
 
 
 def measure(run: Run, job: Job, workload: Workload, broker: Broker) -> Measurement:
