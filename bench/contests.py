@@ -72,7 +72,7 @@ ON_BIDS = [
     on_bids(Tumbling, 5, (flink.Flink(heap="1g"), ON_CLOSE(heap="1g"))),
     on_bids(Hopping, 4, (flink.Flink(heap="2g"), ON_CLOSE(heap="3g"))),
     # The session store in memory searches all of a gap's end times for each event.
-    on_bids(Session, 4, (flink.Flink(heap="2g"), CACHED_ROCKSDB)),
+    on_bids(Session, 4, (flink.Flink(heap="4g"), CACHED_ROCKSDB)),
 ]
 
 CONTESTS = {
