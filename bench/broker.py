@@ -1,6 +1,5 @@
 """The Kafka broker that every engine reads from and writes to."""
 
-import time
 from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
@@ -20,6 +19,7 @@ from confluent_kafka import (
 from confluent_kafka.admin import AdminClient
 from confluent_kafka.cimpl import NewTopic
 
+import servers
 import services
 
 PARTITIONS = 4
@@ -35,16 +35,8 @@ class Broker:
         admin = AdminClient({"bootstrap.servers": self.address, "log_level": 3})
         admin.create_topics([NewTopic(topic, partitions, 1)])[topic].result(TIMEOUT)
         # The controller answers before the broker leads the new partitions.
-        deadline = time.monotonic() + TIMEOUT
         with closing(self.consumer("read_uncommitted")) as consumer:
-            while True:
-                try:
-                    end_offsets(consumer, topic, partitions)
-                    return
-                except KafkaException:
-                    if time.monotonic() > deadline:
-                        raise
-                    time.sleep(0.05)
+            servers.until(lambda: is_led(consumer, topic, partitions), f"leaders for {topic}")
 
     def delete(self, topic: str) -> None:
         """With the topics whose names begin with its own and a dash."""
@@ -128,6 +120,14 @@ def end_offsets(consumer: Consumer, topic: str, count: int = PARTITIONS) -> int:
     """The sum of the partitions' end offsets."""
     partitions = (TopicPartition(topic, number) for number in range(count))
     return sum(consumer.get_watermark_offsets(partition, TIMEOUT)[1] for partition in partitions)
+
+
+def is_led(consumer: Consumer, topic: str, partitions: int) -> bool:
+    try:
+        end_offsets(consumer, topic, partitions)
+    except KafkaException:
+        return False
+    return True
 
 
 @contextmanager
