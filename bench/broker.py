@@ -36,7 +36,11 @@ class Broker:
         admin.create_topics([NewTopic(topic, partitions, 1)])[topic].result(TIMEOUT)
         # The controller answers before the broker leads the new partitions.
         with closing(self.consumer("read_uncommitted")) as consumer:
-            servers.until(lambda: is_led(consumer, topic, partitions), f"leaders for {topic}")
+            servers.until(
+                lambda: is_led(consumer, topic, partitions),
+                f"leaders for {topic}",
+                patience=TIMEOUT,
+            )
 
     def delete(self, topic: str) -> None:
         """With the topics whose names begin with its own and a dash."""

@@ -21,11 +21,13 @@ PATIENCE = 300
 T = TypeVar("T")
 
 
-def until(condition: Callable[[], T | None], what: str, interval: float = 0.05) -> T:
-    deadline = time.monotonic() + PATIENCE
+def until(
+    condition: Callable[[], T | None], what: str, interval: float = 0.05, patience: int = PATIENCE
+) -> T:
+    deadline = time.monotonic() + patience
     while not (value := condition()):
         if time.monotonic() > deadline:
-            raise RunFailed(f"{PATIENCE}s passed without {what}")
+            raise RunFailed(f"{patience}s passed without {what}")
         time.sleep(interval)
     return value
 
